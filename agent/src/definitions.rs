@@ -1,0 +1,218 @@
+//! What `muster.toml` says about agents and tools, as far as the core needs it. It holds no address and no secret.
+//!
+//! A goal stores the definitions it started with, so their JSON form is a stored format.
+
+use indexmap::IndexMap;
+use muster_proto::{EffectClass, Limits};
+use serde::{Deserialize, Serialize};
+
+use crate::expression::Expression;
+use crate::schema::Schema;
+use crate::template::Template;
+
+pub const DEFAULT_POOL: &str = "default";
+pub const DEFAULT_AGENT: &str = "coordinator";
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Definitions {
+    pub models: IndexMap<String, Model>,
+    pub agents: IndexMap<String, Agent>,
+    pub tools: IndexMap<String, Tool>,
+    /// Checked in this order before each call.
+    pub guards: IndexMap<String, Rule>,
+    /// Run in this order after each result.
+    pub hooks: IndexMap<String, Rule>,
+    /// Whether requests and endings are announced.
+    pub webhook: bool,
+}
+
+impl Definitions {
+    /// The agent of a goal that names none.
+    pub fn default_agent(&self) -> Option<&str> {
+        let only = self.agents.keys().next().filter(|_| self.agents.len() == 1);
+        self.agents.get_key_value(DEFAULT_AGENT).map(|(name, _)| name).or(only).map(String::as_str)
+    }
+
+    /// A model without a price that `agent`, or any agent that it can reach, uses.
+    pub fn unpriced_model<'a>(&'a self, agent: &'a str) -> Option<&'a str> {
+        let mut reached = vec![agent];
+        let mut next = 0;
+        while let Some(&name) = reached.get(next) {
+            next += 1;
+            let callees: Vec<&str> = match self.agents.get(name).map(|agent| &agent.behaviour) {
+                Some(Behaviour::Model(agent)) if self.models.get(&agent.model).is_none_or(|m| m.price.is_none()) => {
+                    return Some(&agent.model);
+                }
+                Some(Behaviour::Model(agent)) => agent.agents.iter().map(String::as_str).collect(),
+                Some(Behaviour::Workflow(workflow)) => workflow.steps.iter().filter_map(Step::agent).collect(),
+                None => Vec::new(),
+            };
+            for callee in callees {
+                if !reached.contains(&callee) {
+                    reached.push(callee);
+                }
+            }
+        }
+        None
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Model {
+    pub context_tokens: u64,
+    pub max_output_tokens: u64,
+    pub price: Option<Price>,
+}
+
+/// US dollars a million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    pub cache_read: f64,
+    pub cache_write: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Agent {
+    pub description: String,
+    pub pool: String,
+    /// Each covers the agent and all beneath it. The core has defaults for what is left out.
+    pub limits: Limits,
+    pub done_when: Option<DoneWhen>,
+    pub behaviour: Behaviour,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Behaviour {
+    Model(ModelAgent),
+    Workflow(Workflow),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ModelAgent {
+    pub model: String,
+    pub instructions: String,
+    pub tools: Vec<String>,
+    /// Whom it may delegate to.
+    pub agents: Vec<String>,
+    /// Which of [`crate::builtins::OPTIONAL`] it is offered.
+    pub builtins: Vec<String>,
+    /// Whether each result's source, time and trust follow it in the conversation. If unset, they do when
+    /// they can matter: when a result is untrusted, or a guard covers the agent.
+    pub provenance: Option<bool>,
+    /// How long a question stays open.
+    pub question_timeout_ms: Option<u64>,
+}
+
+/// Its expressions see [`crate::variables::STEP`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Workflow {
+    /// Their ids differ, and their `after` lists form no cycle.
+    pub steps: Vec<Step>,
+    /// If unset, the result of the last step.
+    pub output: Option<Template>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Step {
+    pub id: String,
+    pub target: Target,
+    /// A tool's arguments, or an agent's task.
+    pub input: Template,
+    /// The steps that it waits for. Their results are what `steps` holds.
+    pub after: Vec<String>,
+    pub for_each: Option<Expression>,
+    /// With `for_each`, it is tested for each item.
+    pub when: Option<Expression>,
+}
+
+impl Step {
+    pub fn agent(&self) -> Option<&str> {
+        match &self.target {
+            Target::Agent(name) => Some(name),
+            Target::Tool(_) => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Target {
+    Tool(String),
+    Agent(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DoneWhen {
+    /// Sees [`crate::variables::DONE_WHEN`].
+    Expression(Expression),
+    /// Gets `{agent, input, output}`, and answers `{"done": BOOL, "reason": TEXT}`.
+    Tool(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Tool {
+    pub description: String,
+    pub parameters: Schema,
+    pub effect: EffectClass,
+    /// Whether a call needs a person's approval. Sees [`crate::variables::GUARD`].
+    pub approval: Condition,
+    /// How long an approval stays open.
+    pub approval_timeout_ms: Option<u64>,
+    /// Further attempts after a passing fault, if the effect class allows any.
+    pub retries: u32,
+    /// Whether its results may hold text from outsiders.
+    pub untrusted: bool,
+    pub pool: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Condition {
+    Fixed(bool),
+    Expression(Expression),
+}
+
+/// A guard or a hook. Its expressions see [`crate::variables::GUARD`] or [`crate::variables::HOOK`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Rule {
+    /// The tools whose calls it covers; all if unset.
+    pub tools: Option<Vec<String>>,
+    /// The agents whose calls it covers; all if unset.
+    pub agents: Option<Vec<String>>,
+    pub when: Option<Expression>,
+    pub action: RuleAction,
+}
+
+impl Rule {
+    pub fn covers_agent(&self, agent: &str) -> bool {
+        self.agents.as_ref().is_none_or(|agents| agents.iter().any(|name| name == agent))
+    }
+
+    pub fn covers(&self, agent: &str, tool: &str) -> bool {
+        self.covers_agent(agent) && self.tools.as_ref().is_none_or(|tools| tools.iter().any(|name| name == tool))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RuleAction {
+    /// Refuses the call, or withholds the result, with this reason.
+    Deny(Template),
+    /// Guards only: a person must approve, for this reason.
+    Ask(Template),
+    /// Ends the agent, for this reason.
+    Stop(Template),
+    /// Hooks only: this is the result instead.
+    Rewrite(Template),
+    /// Hooks only: what these regular expressions match is replaced by `[redacted]`.
+    Redact(Vec<crate::pattern::Pattern>),
+    /// Hooks only: the model reads this after the result.
+    Context(Template),
+    /// This tool decides. It gets the rule's variables as JSON, and answers `{"action": NAME, "text": TEXT}`,
+    /// where NAME is `allow`, `deny`, `ask`, `stop`, `rewrite` or `context`.
+    Tool(String),
+}

@@ -1,0 +1,178 @@
+//! CEL expressions, and the values that they see and give.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use cel::objects::Key;
+use cel::{Context, Env, Program, extensions};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::text::{excerpt, suggest};
+
+static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
+    let mut environment = Env::stdlib();
+    for extension in [extensions::strings, extensions::lists, extensions::math, extensions::bindings] {
+        environment.add_extension(extension).expect("CEL's own extensions do not clash");
+    }
+    Arc::new(environment)
+});
+
+/// Names that parse as variables but are types or the prefixes of functions.
+const RESERVED: [&str; 13] = [
+    "bool",
+    "bytes",
+    "double",
+    "int",
+    "list",
+    "lists",
+    "map",
+    "math",
+    "null_type",
+    "optional",
+    "string",
+    "strings",
+    "uint",
+];
+
+/// A compiled expression, stored as its source.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Expression {
+    source: String,
+    program: Arc<Program>,
+    variables: Vec<String>,
+}
+
+impl Expression {
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// Fails if the expression uses a variable that it will not be given.
+    pub fn check_variables(&self, known: &[&str]) -> Result<(), String> {
+        match self.variables.iter().find(|name| !known.contains(&name.as_str())) {
+            Some(name) => Err(format!("there is no variable `{name}` here. {}", suggest(name, known.iter().copied()))),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn evaluate(&self, scope: &mut Scope<'_>) -> Result<Value, String> {
+        self.variables.iter().for_each(|name| scope.load(name));
+        let value = self.program.execute(&scope.context).map_err(|error| error.to_string()).and_then(|v| to_json(&v));
+        value.map_err(|error| format!("`{}` failed: {}", excerpt(&self.source, 200), excerpt(&error, 300)))
+    }
+
+    pub(crate) fn holds(&self, scope: &mut Scope<'_>) -> Result<bool, String> {
+        self.evaluate(scope)?.as_bool().ok_or_else(|| format!("`{}` gave neither true nor false", self.source))
+    }
+}
+
+impl TryFrom<String> for Expression {
+    type Error = String;
+
+    fn try_from(source: String) -> Result<Self, String> {
+        let program = ENVIRONMENT.compile(&source).map_err(|errors| match errors.errors.first() {
+            Some(error) => format!("not valid CEL at column {}: {}", error.pos.1, error.msg),
+            None => "not valid CEL".to_owned(),
+        })?;
+        let references = program.references();
+        let mut variables: Vec<String> =
+            references.variables().into_iter().filter(|name| !RESERVED.contains(name)).map(str::to_owned).collect();
+        variables.sort();
+        Ok(Self { source, program: Arc::new(program), variables })
+    }
+}
+
+impl From<Expression> for String {
+    fn from(expression: Expression) -> Self {
+        expression.source
+    }
+}
+
+impl fmt::Debug for Expression {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.source.fmt(out)
+    }
+}
+
+type Lookup<'a> = Box<dyn Fn(&str) -> Option<cel::Value> + 'a>;
+
+/// Variables that are computed when an expression first uses them, since some are as large as the history.
+pub(crate) struct Scope<'a> {
+    context: Context<'static, 'static>,
+    lookup: Lookup<'a>,
+    loaded: Vec<String>,
+}
+
+impl<'a> Scope<'a> {
+    pub(crate) fn new(lookup: impl Fn(&str) -> Option<cel::Value> + 'a) -> Self {
+        Self { context: Context::with_env(ENVIRONMENT.clone()), lookup: Box::new(lookup), loaded: Vec::new() }
+    }
+
+    pub(crate) fn set(&mut self, name: &str, value: &Value) {
+        self.context.add_variable_from_value(name, from_json(value));
+    }
+
+    /// The named variables as one JSON object, for a tool that stands in for an expression.
+    pub(crate) fn to_json(&self, names: &[&str]) -> Value {
+        names.iter().filter_map(|name| Some((*name, to_json(&(self.lookup)(name)?).ok()?))).collect()
+    }
+
+    fn load(&mut self, name: &str) {
+        if !self.loaded.iter().any(|loaded| loaded == name) {
+            self.loaded.push(name.to_owned());
+            if let Some(value) = (self.lookup)(name) {
+                self.context.add_variable_from_value(name, value);
+            }
+        }
+    }
+}
+
+pub(crate) fn timestamp(ms: u64) -> cel::Value {
+    let time = chrono::DateTime::from_timestamp_millis(ms as i64).unwrap_or_default();
+    cel::Value::Timestamp(time.fixed_offset())
+}
+
+pub(crate) fn object<'a>(fields: impl IntoIterator<Item = (&'a str, cel::Value)>) -> cel::Value {
+    fields.into_iter().map(|(name, value)| (name.to_owned(), value)).collect::<HashMap<_, _>>().into()
+}
+
+/// Whole numbers become `int` where they fit, since that is what a literal such as `100` is.
+pub(crate) fn from_json(value: &Value) -> cel::Value {
+    match value {
+        Value::Null => cel::Value::Null,
+        Value::Bool(truth) => (*truth).into(),
+        Value::Number(number) => match (number.as_i64(), number.as_u64()) {
+            (Some(int), _) => int.into(),
+            (_, Some(uint)) => uint.into(),
+            _ => number.as_f64().unwrap_or_default().into(),
+        },
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => items.iter().map(from_json).collect::<Vec<_>>().into(),
+        Value::Object(fields) => object(fields.iter().map(|(name, value)| (name.as_str(), from_json(value)))),
+    }
+}
+
+fn to_json(value: &cel::Value) -> Result<Value, String> {
+    Ok(match value {
+        cel::Value::Null => Value::Null,
+        cel::Value::Bool(truth) => (*truth).into(),
+        cel::Value::Int(int) => (*int).into(),
+        cel::Value::UInt(uint) => (*uint).into(),
+        cel::Value::Float(float) if float.is_finite() => (*float).into(),
+        cel::Value::String(text) => text.as_str().into(),
+        cel::Value::Timestamp(time) => time.to_utc().to_rfc3339_opts(chrono::SecondsFormat::Millis, true).into(),
+        cel::Value::Duration(duration) => format!("{}s", duration.as_seconds_f64()).into(),
+        cel::Value::List(items) => items.iter().map(to_json).collect::<Result<_, _>>()?,
+        cel::Value::Map(map) => {
+            let field = |(key, value): (&Key, &cel::Value)| Ok((key.to_string(), to_json(value)?));
+            let mut fields = map.map.iter().map(field).collect::<Result<Vec<_>, String>>()?;
+            // CEL maps have no order, and the same inputs must give the same text.
+            fields.sort_by(|a, b| a.0.cmp(&b.0));
+            fields.into_iter().collect()
+        }
+        other => return Err(format!("{other:?} has no JSON form")),
+    })
+}

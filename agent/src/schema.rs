@@ -1,0 +1,53 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::text::excerpt;
+
+/// A compiled JSON Schema, stored as its source. A `$ref` can reach nothing outside it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "Value", into = "Value")]
+pub struct Schema {
+    source: Arc<Value>,
+    validator: Arc<jsonschema::Validator>,
+}
+
+impl Schema {
+    pub fn source(&self) -> &Value {
+        &self.source
+    }
+
+    /// The error names the first few faults and their places.
+    pub fn check(&self, value: &Value) -> Result<(), String> {
+        if self.validator.is_valid(value) {
+            return Ok(());
+        }
+        let faults: Vec<String> = self.validator.iter_errors(value).take(5).map(|error| describe(&error)).collect();
+        Err(faults.join("; "))
+    }
+}
+
+fn describe(error: &jsonschema::ValidationError<'_>) -> String {
+    let fault = excerpt(&error.to_string(), 300);
+    match error.instance_path().as_str() {
+        "" => fault,
+        path => format!("at {path}: {fault}"),
+    }
+}
+
+impl TryFrom<Value> for Schema {
+    type Error = String;
+
+    fn try_from(source: Value) -> Result<Self, String> {
+        let validator = jsonschema::validator_for(&source)
+            .map_err(|error| format!("not a valid JSON Schema: {}", describe(&error)))?;
+        Ok(Self { source: Arc::new(source), validator: Arc::new(validator) })
+    }
+}
+
+impl From<Schema> for Value {
+    fn from(schema: Schema) -> Self {
+        Arc::unwrap_or_clone(schema.source)
+    }
+}

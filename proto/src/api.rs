@@ -1,0 +1,336 @@
+//! The bodies of the HTTP API. Times are RFC 3339 text in UTC.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, UNIX_EPOCH};
+
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::Value;
+use utoipa::ToSchema;
+
+use crate::{DeciderKind, Entry, NodeKind, Purpose, RequestKind, StopReason, Verdict, event};
+
+pub const NANO_USD: f64 = 1e9;
+
+pub fn timestamp(ms: u64) -> String {
+    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(ms)).to_string()
+}
+
+/// Tells `"value": null`, which is an answer, from no `value` at all.
+fn present<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(input).map(Some)
+}
+
+/// `POST /v1/goals`
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewGoal {
+    /// Text. Any other JSON value is passed on as JSON text.
+    pub input: Value,
+    /// The default is `coordinator`, or the only agent.
+    pub agent: Option<String>,
+    /// Up to 64 letters, digits, `_` and `-`. The same id again is the same goal.
+    pub id: Option<String>,
+    pub limits: Option<Limits>,
+    /// Ids from `POST /v1/files`.
+    #[serde(default)]
+    pub files: Vec<String>,
+    /// Rules in plain words, which every agent of the goal is given.
+    #[serde(default)]
+    pub constraints: Vec<String>,
+}
+
+/// `POST /v1/goals/{id}/messages`
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewMessage {
+    pub input: Option<Value>,
+    /// The same id again is the same message.
+    pub id: Option<String>,
+    /// New totals for the goal. What is left out stays as it is.
+    pub limits: Option<Limits>,
+    #[serde(default)]
+    pub files: Vec<String>,
+}
+
+/// `POST /v1/goals/{id}/requests/{request_id}`: exactly one of `approve`, `value` and `retry`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Answer {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approve: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// With `approve: true`: the arguments to use instead. They are checked again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Value>,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub value: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub retry: Option<bool>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Limits {
+    pub turns: Option<u64>,
+    pub tokens: Option<u64>,
+    pub cost_usd: Option<f64>,
+    /// Such as `90s` or `1h 30m`.
+    pub time: Option<String>,
+}
+
+impl TryFrom<&Limits> for crate::Limits {
+    type Error = String;
+
+    fn try_from(limits: &Limits) -> Result<Self, String> {
+        if limits.cost_usd.is_some_and(|usd| !usd.is_finite() || usd < 0.0) {
+            return Err("`cost_usd` must be a number of dollars, zero or more".to_owned());
+        }
+        let time = |text: &String| {
+            humantime::parse_duration(text)
+                .map_err(|error| format!("`time` must be a duration such as \"90s\" or \"1h\": {error}"))
+        };
+        Ok(Self {
+            turns: limits.turns,
+            tokens: limits.tokens,
+            cost_nano_usd: limits.cost_usd.map(|usd| (usd * NANO_USD).round() as u64),
+            time_ms: limits.time.as_ref().map(time).transpose()?.map(|t| t.as_millis().try_into().unwrap_or(u64::MAX)),
+        })
+    }
+}
+
+impl From<crate::Limits> for Limits {
+    fn from(limits: crate::Limits) -> Self {
+        Self {
+            turns: limits.turns,
+            tokens: limits.tokens,
+            cost_usd: limits.cost_nano_usd.map(|nano| nano as f64 / NANO_USD),
+            time: limits.time_ms.map(|ms| humantime::format_duration(Duration::from_millis(ms)).to_string()),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Running,
+    /// Only a person can move it.
+    Waiting,
+    Completed,
+    Stopped,
+    Failed,
+    Cancelled,
+}
+
+impl Status {
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Running | Self::Waiting)
+    }
+}
+
+/// A goal. In a list, `output` is cut short and `requests` hold no arguments.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Goal {
+    pub id: String,
+    pub agent: String,
+    /// The start of the input.
+    pub title: String,
+    pub status: Status,
+    pub stop_reason: Option<StopReason>,
+    /// Why it ended, if it did not complete.
+    pub detail: Option<String>,
+    /// The answer. At a limit: what was found so far, and what is left to do.
+    pub output: Option<String>,
+    pub usage: Usage,
+    pub limits: Limits,
+    pub budget_left: Limits,
+    /// When `time` runs out, while the clock is running.
+    pub deadline: Option<String>,
+    pub requests: Vec<Request>,
+    pub files: Vec<File>,
+    pub trace_id: String,
+    /// Counts from 1. Continuing an ended goal starts the next.
+    pub run: u32,
+    /// The id of the newest event, for `Last-Event-ID`.
+    pub last_event: u64,
+    pub created_at: String,
+    pub updated_at: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// Null if a model that was used has no known price.
+    pub cost_usd: Option<f64>,
+    pub turns: u64,
+}
+
+/// Something that only a person can settle.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Request {
+    pub id: String,
+    pub kind: RequestKind,
+    pub agent: String,
+    /// The id of the task that waits for it.
+    pub task: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub tool: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub question: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub schema: Option<Value>,
+    /// Why an approval is needed, or how an outcome was lost.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct File {
+    pub name: String,
+    pub size: u64,
+    pub sha256: String,
+    /// Whether a tool made it, rather than a person attaching it.
+    pub produced: bool,
+}
+
+/// The reply to `POST /v1/files?name=NAME`, whose body is the file. An upload is kept for a day.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Upload {
+    pub id: String,
+    pub name: String,
+    pub size: u64,
+}
+
+/// `GET /v1/goals?status=&agent=&limit=&cursor=`, the most recently active first.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct GoalPage {
+    pub goals: Vec<Goal>,
+    /// The `cursor` of the next page.
+    pub next: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum TaskState {
+    /// It waits for the tasks that it comes after.
+    Planned,
+    /// It waits for a worker.
+    Queued,
+    Running,
+    /// It waits for its next attempt.
+    Retrying,
+    /// It waits for a person.
+    Waiting,
+    /// It waits for budget, which other calls hold or a limit denies.
+    Blocked,
+    Done,
+    Failed,
+    Skipped,
+    Cancelled,
+}
+
+/// One node of a goal's tree. `GET /v1/goals/{id}/tasks` lists them all, parents before children.
+/// `GET /v1/goals/{id}/tasks/{task}/result` gives one's whole result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Task {
+    pub id: u32,
+    pub parent: Option<u32>,
+    pub kind: NodeKind,
+    pub purpose: Purpose,
+    /// The agent or tool; for a turn, the model.
+    pub name: String,
+    /// Its id in a plan or workflow, or the rule that calls it. Otherwise empty.
+    pub label: String,
+    pub after: Vec<u32>,
+    pub state: TaskState,
+    /// What it waits for, such as "no worker serves the pool `payments`", or its last error.
+    pub note: Option<String>,
+    /// The start of its input.
+    pub input: String,
+    /// The start of its result.
+    pub result: Option<String>,
+    pub stop_reason: Option<StopReason>,
+    pub untrusted: bool,
+    pub attempts: u32,
+    pub pool: Option<String>,
+    pub worker: Option<String>,
+    /// For an agent, itself and all beneath it.
+    pub usage: Option<Usage>,
+    pub decisions: Vec<TaskDecision>,
+    pub started_at: Option<String>,
+    pub ended_at: Option<String>,
+}
+
+/// Who or what decided something about a task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct TaskDecision {
+    pub action: Action,
+    pub by: DeciderKind,
+    /// The model, rule or person.
+    pub name: String,
+    pub reason: Option<String>,
+    pub at: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Chosen,
+    Asked,
+    Approved,
+    Edited,
+    Denied,
+    Answered,
+    Retried,
+    Expired,
+    Stopped,
+    /// Its result came from this decider, and not from the tool alone.
+    Resolved,
+}
+
+impl From<Verdict> for Action {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Denied => Self::Denied,
+            Verdict::Approved => Self::Approved,
+            Verdict::Value => Self::Answered,
+            Verdict::Retry => Self::Retried,
+            Verdict::Expired => Self::Expired,
+        }
+    }
+}
+
+/// The data of one server-sent event of `GET /v1/goals/{id}/events`. Its `id` is the SSE id, and counts from 1.
+/// The stream closes when the goal has ended and all its events are sent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub id: u64,
+    pub at: String,
+    #[serde(flatten)]
+    pub kind: event::Kind,
+}
+
+/// A whole goal: `GET /v1/goals/{id}/export` gives it and `POST /v1/imports` takes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Export {
+    pub format: u8,
+    pub id: String,
+    pub definitions: Value,
+    pub entries: Vec<Entry>,
+    /// Base64 contents, by SHA-256.
+    pub files: BTreeMap<String, String>,
+}
+
+/// An error, as in RFC 9457.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Problem {
+    pub title: String,
+    pub status: u16,
+    /// One sentence that names the cause.
+    pub detail: String,
+}

@@ -1,0 +1,32 @@
+//! Limits of size and nesting. `docs/limits.md` lists them for users.
+
+/// A goal's input, a call's arguments, a result, or a file.
+pub const MAX_VALUE_BYTES: usize = 64 << 20;
+/// All files of one call or one request, together.
+pub const MAX_FILES_BYTES: usize = 256 << 20;
+/// How much of a result a model gets at once. The rest is behind a handle.
+pub const RESULT_PAGE_BYTES: usize = 64 << 10;
+/// How much of a goal's input or a message a model gets at once.
+pub const INPUT_PAGE_BYTES: usize = 1 << 20;
+/// Levels of agents below the first.
+pub const MAX_DEPTH: u32 = 8;
+/// Tasks in one plan, items in one `for_each`, or calls in one turn.
+pub const MAX_FAN_OUT: usize = 20_000;
+/// Agents, turns and calls in one goal.
+pub const MAX_NODES: usize = 500_000;
+/// The id of a goal or message, or the name of a tool, agent, model or pool.
+pub const MAX_NAME_BYTES: usize = 64;
+
+/// Whether `name` can be a goal id or the name of a tool, agent or pool: it is then one token of a subject.
+pub fn is_name(name: &str) -> bool {
+    (1..=MAX_NAME_BYTES).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-')
+}
+
+/// Whether `name` can name a goal's file: it is then safe as the last part of a path, anywhere.
+pub fn is_file_name(name: &str) -> bool {
+    (1..=255).contains(&name.len())
+        && name != "."
+        && name != ".."
+        && !name.chars().any(|letter| letter.is_control() || letter == '/' || letter == '\\')
+}

@@ -1,0 +1,18 @@
+use async_trait::async_trait;
+use muster_proto::{Decision, Failure, Prompt, ToolOutput, ToolWork};
+
+/// Does the work of one attempt. Dropping a future stops that work, child processes included.
+///
+/// It never tries again by itself, and it keeps to its own timeouts: the owner decides what follows a failure.
+#[async_trait]
+pub trait Executor: Send + Sync {
+    async fn call_tool(&self, work: ToolWork) -> Result<ToolOutput, Failure>;
+
+    /// `on_text` gets each piece of the answer as it arrives.
+    async fn take_turn(&self, prompt: Prompt, on_text: &OnText<'_>) -> Result<Decision, Failure>;
+
+    /// Sends one webhook delivery. A repeat has the same `id`.
+    async fn announce(&self, id: &str, body: &str) -> Result<(), Failure>;
+}
+
+pub type OnText<'a> = dyn Fn(&str) + Send + Sync + 'a;

@@ -1,0 +1,5 @@
+//! The worker runtime, and one module for each kind of tool.
+
+mod executor;
+
+pub use executor::{Executor, OnText};
