@@ -1,1 +1,84 @@
+//! Parses, checks and explains `muster.toml`. Loading reads no secret and touches no other file.
 
+mod agents;
+mod document;
+mod error;
+mod explain;
+mod expressions;
+mod models;
+mod pools;
+mod project;
+mod rules;
+mod secrets;
+mod settings;
+mod tools;
+mod workflow;
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use muster_agent::Definitions;
+
+pub use error::{ConfigError, Place};
+pub use models::ModelSettings;
+pub use secrets::{Header, read_secret};
+pub use tools::{CommandSettings, HttpSettings, SqlSettings, ToolKind, ToolSettings};
+pub use url::Url;
+
+pub const FILE_NAME: &str = "muster.toml";
+const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// A checked project. It names secrets, and holds none.
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The folder of the file, as an absolute path.
+    pub root: PathBuf,
+    pub definitions: Definitions,
+    /// How to reach each model of `definitions`.
+    pub models: IndexMap<String, ModelSettings>,
+    /// How to run each tool of `definitions`.
+    pub tools: IndexMap<String, ToolSettings>,
+    pub webhook: Option<WebhookSettings>,
+    /// How long an ended goal is kept; for ever if unset.
+    pub retention: Option<Duration>,
+    pools: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct WebhookSettings {
+    pub url: Url,
+    pub secret_env: String,
+}
+
+impl Config {
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        let path = path.as_ref();
+        let mut bytes = Vec::new();
+        std::fs::File::open(path)
+            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|error| ConfigError::of_file(path, format!("cannot read it: {error}")))?;
+        if bytes.len() as u64 > MAX_FILE_BYTES {
+            return Err(ConfigError::of_file(path, format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+        }
+        match std::str::from_utf8(&bytes) {
+            Ok(text) => Self::parse(text, path),
+            Err(error) => {
+                let before = String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
+                let message = "this is not UTF-8 text. Save the file as UTF-8.";
+                Err(ConfigError::at(path, &before, before.len()..before.len(), message.to_owned()))
+            }
+        }
+    }
+
+    /// `path` need not exist. Errors name it, and paths in `text` are relative to its folder.
+    pub fn parse(text: &str, path: impl AsRef<Path>) -> Result<Self, ConfigError> {
+        project::read(text, path.as_ref(), &|name| std::env::var(name).ok())
+    }
+
+    /// All pools, `default` first.
+    pub fn pools(&self) -> Vec<String> {
+        self.pools.clone()
+    }
+}

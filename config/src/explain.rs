@@ -1,0 +1,160 @@
+//! What `muster check` prints: the project as Muster understood it, with defaults filled in.
+
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use muster_agent::definitions::{Agent, Behaviour, Condition, DoneWhen, Model, Rule, RuleAction, Step, Target, Tool};
+use muster_agent::text::{excerpt, from_value};
+use muster_agent::{Expression, Template};
+use muster_proto::api;
+
+use crate::error::printable;
+use crate::{Config, ModelSettings, ToolKind, ToolSettings, Url};
+
+impl Config {
+    pub fn explain(&self) -> String {
+        let definitions = &self.definitions;
+        let is_default = |name: &str| definitions.default_agent() == Some(name);
+        let mut sections = vec![
+            section("Models", &definitions.models, |name, found| model(found, &self.models[name])),
+            section("Agents", &definitions.agents, |name, found| agent(found, is_default(name))),
+            section("Tools", &definitions.tools, |name, found| self.tool(found, &self.tools[name])),
+            section("Guards, in order", &definitions.guards, |_, found| rule(found)),
+            section("Hooks, in order", &definitions.hooks, |_, found| rule(found)),
+        ];
+        sections.retain(|section| !section.is_empty());
+        let webhook = self.webhook.as_ref().map(|webhook| {
+            format!(
+                "Requests and endings are announced to {}, signed with {}.\n",
+                origin(&webhook.url),
+                webhook.secret_env
+            )
+        });
+        let kept = self.retention.map_or("until they are deleted".to_owned(), |time| format!("for {}", span(time)));
+        sections.push(format!("{}Ended goals are kept {kept}.\n", webhook.unwrap_or_default()));
+        sections.join("\n")
+    }
+
+    fn tool(&self, tool: &Tool, settings: &ToolSettings) -> Vec<String> {
+        let approval = match &tool.approval {
+            Condition::Fixed(true) => "needs approval".to_owned(),
+            Condition::Fixed(false) => "no approval".to_owned(),
+            Condition::Expression(expression) => format!("needs approval when {}", code(expression)),
+        };
+        let effect = tool.effect.as_str_name().trim_start_matches("EFFECT_CLASS_").to_lowercase();
+        let trust = if tool.untrusted { ", untrusted results" } else { "" };
+        let kind = match &settings.kind {
+            ToolKind::Http(http) => format!("POST to {}", origin(&http.url)),
+            ToolKind::Command(command) => {
+                format!("runs {}", command.program.strip_prefix(&self.root).unwrap_or(&command.program).display())
+            }
+            ToolKind::Sql(sql) => format!("SQL, up to {} rows", sql.max_rows),
+        };
+        let mut lines = vec![
+            format!("{effect}, {approval}, pool {}{trust}", tool.pool),
+            format!("{kind}, timeout {}", span(settings.timeout)),
+        ];
+        lines.extend(listing("secrets", &settings.secrets()));
+        lines
+    }
+}
+
+fn section<T>(title: &str, items: &IndexMap<String, T>, describe: impl Fn(&str, &T) -> Vec<String>) -> String {
+    let Some(width) = items.keys().map(String::len).max() else { return String::new() };
+    let mut text = format!("{title}\n");
+    for (name, item) in items {
+        for (index, line) in describe(name, item).iter().enumerate() {
+            text += &format!("  {:width$}  {}\n", if index == 0 { name } else { "" }, printable(line));
+        }
+    }
+    text
+}
+
+fn model(model: &Model, settings: &ModelSettings) -> Vec<String> {
+    let price = model.price.map_or("no price".to_owned(), |price| {
+        format!("${} in and ${} out a million tokens", price.input, price.output)
+    });
+    let mut lines = vec![
+        format!("{} at {} ({})", settings.model, origin(&settings.base_url), settings.api),
+        format!("{} tokens of context, {} of output, {price}", model.context_tokens, model.max_output_tokens),
+    ];
+    lines.extend(listing("secrets", &settings.secrets().collect::<Vec<_>>()));
+    lines
+}
+
+fn agent(agent: &Agent, is_default: bool) -> Vec<String> {
+    let (kind, details): (String, Vec<String>) = match &agent.behaviour {
+        Behaviour::Model(agent) => {
+            let lists = [listing("tools", &agent.tools), listing("delegates to", &agent.agents)];
+            (format!("model {}", agent.model), lists.into_iter().flatten().collect())
+        }
+        Behaviour::Workflow(workflow) => ("workflow".to_owned(), workflow.steps.iter().map(step).collect()),
+    };
+    let mut lines =
+        vec![format!("{kind}, pool {}{}", agent.pool, if is_default { ", takes goals by default" } else { "" })];
+    lines.extend(details);
+    let limits = api::Limits::from(agent.limits);
+    let limits = [
+        limits.turns.map(|turns| format!("{turns} turns")),
+        limits.tokens.map(|tokens| format!("{tokens} tokens")),
+        limits.cost_usd.map(|usd| format!("${usd}")),
+        limits.time,
+    ];
+    lines.extend(listing("limits", &limits.into_iter().flatten().collect::<Vec<_>>()));
+    lines.extend(agent.done_when.as_ref().map(|done_when| match done_when {
+        DoneWhen::Expression(expression) => format!("done when {}", code(expression)),
+        DoneWhen::Tool(tool) => format!("done when the tool {tool} says so"),
+    }));
+    lines
+}
+
+fn step(step: &Step) -> String {
+    let parts = [
+        Some(match &step.target {
+            Target::Tool(name) => format!("step {}: tool {name}", step.id),
+            Target::Agent(name) => format!("step {}: agent {name}", step.id),
+        }),
+        step.for_each.as_ref().map(|items| format!("for each of {}", code(items))),
+        step.when.as_ref().map(|condition| format!("when {}", code(condition))),
+        (!step.after.is_empty()).then(|| format!("after {}", step.after.join(" and "))),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+fn rule(rule: &Rule) -> Vec<String> {
+    let text = |template: &Template| excerpt(&from_value(template.clone().into()), 100);
+    let action = match &rule.action {
+        RuleAction::Deny(reason) => format!("deny: {}", text(reason)),
+        RuleAction::Ask(reason) => format!("ask a person: {}", text(reason)),
+        RuleAction::Stop(reason) => format!("stop the agent: {}", text(reason)),
+        RuleAction::Rewrite(result) => format!("rewrite to: {}", text(result)),
+        RuleAction::Context(context) => format!("add context: {}", text(context)),
+        RuleAction::Redact(_) => "redact what its patterns match".to_owned(),
+        RuleAction::Tool(tool) => format!("the tool {tool} decides"),
+    };
+    let names =
+        |names: &Option<Vec<String>>, all: &str| names.as_ref().map_or(all.to_owned(), |names| names.join(", "));
+    let when = rule.when.as_ref().map(|when| format!(", when {}", code(when))).unwrap_or_default();
+    vec![format!("calls of {} by {}{when}", names(&rule.tools, "any tool"), names(&rule.agents, "any agent")), action]
+}
+
+fn listing<T: std::borrow::Borrow<str>>(label: &str, names: &[T]) -> Option<String> {
+    (!names.is_empty()).then(|| format!("{label}: {}", names.join(", ")))
+}
+
+fn code(expression: &Expression) -> String {
+    format!("`{}`", excerpt(expression.source().trim(), 100))
+}
+
+/// The path and query are left out, since some services put a token there.
+fn origin(url: &Url) -> String {
+    url.origin().ascii_serialization()
+}
+
+fn span(time: Duration) -> String {
+    const DAY: u64 = 86_400;
+    match time.as_secs() {
+        seconds if seconds > DAY && seconds % DAY == 0 => format!("{} days", seconds / DAY),
+        _ => humantime::format_duration(time).to_string(),
+    }
+}
