@@ -5,6 +5,8 @@ mod error;
 mod folder;
 mod server;
 mod supervisor;
+#[cfg(test)]
+mod tests;
 
 pub use binary::nats_server_binary;
 pub use error::LocalError;

@@ -3,10 +3,13 @@
 mod context;
 mod export;
 mod spans;
+#[cfg(test)]
+mod tests;
 
 use std::io::IsTerminal;
 use std::time::Duration;
 
+use opentelemetry_sdk::error::OTelSdkError;
 use opentelemetry_sdk::trace::SpanProcessor;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::{FilterExt, filter_fn};
@@ -46,9 +49,10 @@ pub struct Telemetry(());
 impl Telemetry {
     /// Sends the queued spans, waiting 2 s at most. It may be called inside a tokio runtime.
     pub fn shutdown(self) {
-        if let Some(pipeline) = export::pipeline() {
-            // The exporter logs its own failures.
-            let _ = pipeline.queue.shutdown_with_timeout(FLUSH_TIME);
+        let flushed = export::pipeline().map(|pipeline| pipeline.queue.shutdown_with_timeout(FLUSH_TIME));
+        // The exporter logs the other failures itself.
+        if let Some(Err(OTelSdkError::Timeout(_))) = flushed {
+            tracing::warn!("the last spans were lost, as the OTLP collector did not take them in time");
         }
     }
 }

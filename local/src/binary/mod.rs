@@ -2,6 +2,8 @@
 
 mod debian;
 mod release;
+#[cfg(test)]
+mod tests;
 
 use std::env::consts::{ARCH, OS};
 use std::ffi::OsString;
