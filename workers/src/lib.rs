@@ -1,5 +1,11 @@
 //! The worker runtime, and one module for each kind of tool.
 
 mod executor;
+mod outbound;
+mod project;
+mod secrets;
+mod tools;
+mod webhook;
 
 pub use executor::{Executor, OnText};
+pub use project::ProjectExecutor;

@@ -1,0 +1,74 @@
+//! HTTP requests that leave Muster: to tools, models and the webhook.
+
+use std::error::Error;
+use std::time::{Duration, SystemTime};
+
+use muster_config::Url;
+use muster_proto::{Failure, FailureKind};
+use reqwest::header::RETRY_AFTER;
+use reqwest::{Client, Response, redirect, retry};
+
+const CONNECT_TIME: Duration = Duration::from_secs(10);
+/// Below the shortest keep-alive of common servers (2 s). A request sent just as the server closes the connection
+/// cannot be told from one that it died on, and after a `write` only a person can settle that.
+const IDLE_TIME: Duration = Duration::from_secs(1);
+/// A model's turn is safe to repeat, and a new connection to one is slow.
+pub(crate) const LONG_IDLE_TIME: Duration = Duration::from_secs(60);
+const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
+
+/// A client for `url` alone. It follows no redirect and sends nothing twice.
+pub(crate) fn client(url: &Url, timeout: Duration, idle_time: Option<Duration>) -> Result<Client, Failure> {
+    let mut builder = Client::builder()
+        .user_agent(concat!("muster/", env!("CARGO_PKG_VERSION")))
+        .redirect(redirect::Policy::none())
+        .retry(retry::never())
+        // It must fire before the call's own timeout does, as only it proves that nothing was sent.
+        .connect_timeout(CONNECT_TIME.min(timeout.mul_f32(0.8)))
+        .pool_idle_timeout(idle_time.unwrap_or(IDLE_TIME));
+    if url.scheme() == "http" {
+        // The system's certificates are slow to read, and may be absent.
+        builder = builder.tls_certs_only([]);
+    }
+    if is_loopback(url) {
+        builder = builder.no_proxy();
+    }
+    builder.build().map_err(|error| Failure::permanent(format!("cannot call {}: {}", origin(url), cause(error))))
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+}
+
+/// What messages say of a URL. Some services put a token in the path or query.
+pub(crate) fn origin(url: &Url) -> String {
+    url.origin().ascii_serialization()
+}
+
+/// The failure of a request that got no whole reply.
+pub(crate) fn failure(url: &Url, error: reqwest::Error) -> Failure {
+    let (kind, what) = if error.is_connect() {
+        (FailureKind::Unreachable, "could not connect to")
+    } else {
+        (FailureKind::Uncertain, "got no complete reply from")
+    };
+    Failure::new(kind, format!("{what} {}: {}", origin(url), cause(error)))
+}
+
+fn cause(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let mut innermost: &dyn Error = &error;
+    while let Some(source) = innermost.source() {
+        innermost = source;
+    }
+    innermost.to_string()
+}
+
+pub(crate) fn retry_after_ms(response: &Response) -> Option<u64> {
+    let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
+    let wait = match value.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
+        Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).unwrap_or_default(),
+    };
+    Some(wait.min(LONGEST_WAIT).as_millis() as u64)
+}

@@ -1,0 +1,113 @@
+//! Runs one process, and leaves none of its group behind.
+
+use std::io;
+use std::path::Path;
+use std::pin::pin;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use futures_util::future::{FusedFuture, FutureExt};
+use muster_proto::Failure;
+use muster_proto::limits::MAX_VALUE_BYTES;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, Command};
+
+use super::{UNREDACTED_BYTES, timed_out, too_large, uncertain};
+
+/// How long output may go on after the process has exited: time for a `tee` to finish, but not for a server.
+const LINGER: Duration = Duration::from_millis(500);
+/// Its input closes only when the worker dies, since the worker kills it first on every other path.
+const WATCHDOG: &str = r#"read -r never; kill -s KILL -- "-$1"; rm -rf -- "$2""#;
+
+pub(super) struct Process {
+    child: Child,
+    group: Option<Pid>,
+    _watchdog: Option<Child>,
+}
+
+#[derive(Default)]
+pub(super) struct Printed {
+    pub(super) stdout: Vec<u8>,
+    /// Only its end.
+    pub(super) stderr: Vec<u8>,
+}
+
+impl Process {
+    /// If the worker is killed, the process's group is killed too, and `scratch` is removed.
+    pub(super) fn start(command: &mut Command, scratch: &Path) -> io::Result<Self> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let child = command.process_group(0).kill_on_drop(true).spawn()?;
+        let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        Ok(Self { child, group, _watchdog: group.and_then(|group| watch(group, scratch)) })
+    }
+
+    /// Feeds it `input` while reading its output, so that neither side can block the other.
+    pub(super) async fn finish(
+        mut self,
+        input: String,
+        timeout: Duration,
+        printed: &mut Printed,
+    ) -> Result<ExitStatus, Failure> {
+        let pipes = (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
+        let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
+            return Err(uncertain("the command started without its pipes"));
+        };
+        let feed = async move {
+            // A command need not read its arguments.
+            let _ = stdin.write_all(input.as_bytes()).await;
+            drop((stdin, input));
+            std::future::pending().await
+        };
+        let read =
+            async { tokio::try_join!(read_all(stdout, &mut printed.stdout), read_end(stderr, &mut printed.stderr)) };
+        let mut read = pin!(read.fuse());
+        let status = tokio::select! {
+            biased;
+            Err(failure) = &mut read => return Err(failure),
+            status = self.child.wait() => status.map_err(lost)?,
+            () = tokio::time::sleep(timeout) => return Err(timed_out(timeout)),
+            never = feed => never,
+        };
+        if !read.is_terminated() {
+            tokio::time::timeout(LINGER, read).await.ok().transpose()?;
+        }
+        Ok(status)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Some(group) = self.group {
+            // It fails if the group is already empty.
+            let _ = kill_process_group(group, Signal::KILL);
+        }
+    }
+}
+
+/// Where there is no shell, commands still run, without this safeguard.
+fn watch(group: Pid, scratch: &Path) -> Option<Child> {
+    let mut shell = Command::new("/bin/sh");
+    shell.args(["-c", WATCHDOG, "muster-watchdog"]).arg(group.as_raw_nonzero().to_string()).arg(scratch);
+    shell.env_clear().env("PATH", "/usr/bin:/bin").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+    shell.process_group(0).kill_on_drop(true).spawn().ok()
+}
+
+async fn read_all(pipe: impl AsyncRead + Unpin, all: &mut Vec<u8>) -> Result<(), Failure> {
+    let mut pipe = pipe.take(MAX_VALUE_BYTES as u64 + 1);
+    while pipe.read_buf(all).await.map_err(lost)? > 0 {}
+    if all.len() > MAX_VALUE_BYTES { Err(too_large("its result", MAX_VALUE_BYTES)) } else { Ok(()) }
+}
+
+async fn read_end(mut pipe: impl AsyncRead + Unpin, end: &mut Vec<u8>) -> Result<(), Failure> {
+    while pipe.read_buf(end).await.map_err(lost)? > 0 {
+        if end.len() > 2 * UNREDACTED_BYTES {
+            end.drain(..end.len() - UNREDACTED_BYTES);
+        }
+    }
+    Ok(())
+}
+
+fn lost(error: io::Error) -> Failure {
+    uncertain(format!("lost track of the command: {error}"))
+}
