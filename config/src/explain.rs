@@ -9,7 +9,7 @@ use muster_agent::{Expression, Template};
 use muster_proto::api;
 
 use crate::error::printable;
-use crate::{Config, ModelSettings, ToolKind, ToolSettings, Url};
+use crate::{Config, ModelSettings, ToolKind, ToolSettings, origin};
 
 impl Config {
     pub fn explain(&self) -> String {
@@ -144,11 +144,6 @@ fn listing<T: std::borrow::Borrow<str>>(label: &str, names: &[T]) -> Option<Stri
 
 fn code(expression: &Expression) -> String {
     format!("`{}`", excerpt(expression.source().trim(), 100))
-}
-
-/// The path and query are left out, since some services put a token there.
-fn origin(url: &Url) -> String {
-    url.origin().ascii_serialization()
 }
 
 fn span(time: Duration) -> String {

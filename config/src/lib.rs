@@ -11,6 +11,8 @@ mod project;
 mod rules;
 mod secrets;
 mod settings;
+#[cfg(test)]
+mod tests;
 mod tools;
 mod workflow;
 
@@ -24,6 +26,7 @@ use muster_agent::Definitions;
 pub use error::{ConfigError, Place};
 pub use models::ModelSettings;
 pub use secrets::{Header, read_secret};
+pub use settings::origin;
 pub use tools::{CommandSettings, HttpSettings, SqlSettings, ToolKind, ToolSettings};
 pub use url::Url;
 

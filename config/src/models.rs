@@ -67,7 +67,7 @@ pub(crate) fn read(node: Node<'_>) -> Result<(Model, ModelSettings)> {
         model: settings::expanded(table.required("model")?)?,
         headers_env: table.optional("headers_env", secrets::headers)?.unwrap_or_default(),
         timeout: table.optional("timeout", settings::duration)?.unwrap_or(DEFAULT_TIMEOUT),
-        options: options.into_iter().map(|entry| Ok((entry.key.to_owned(), entry.json()?))).collect::<Result<_>>()?,
+        options: options.into_iter().map(option).collect::<Result<_>>()?,
     };
     let context_tokens = table.optional("context_tokens", |node| node.count(2))?.unwrap_or(DEFAULT_CONTEXT_TOKENS);
     let max_output_tokens = table.optional("max_output_tokens", |node| match node.count(1)? {
@@ -77,6 +77,25 @@ pub(crate) fn read(node: Node<'_>) -> Result<(Model, ModelSettings)> {
     let max_output_tokens = max_output_tokens.unwrap_or(DEFAULT_OUTPUT_TOKENS.min(context_tokens / 2));
     let price = table.optional("price", |node| price(node, api))?;
     Ok((Model { context_tokens, max_output_tokens, price }, settings))
+}
+
+/// The adapters would pass over these without a word, since budgets and the loop depend on them.
+fn option(entry: Node<'_>) -> Result<(String, Value)> {
+    match entry.key {
+        "max_tokens"
+        | "max_completion_tokens"
+        | "max_output_tokens"
+        | "max_new_tokens"
+        | "n_predict"
+        | "num_predict" => {
+            Err(entry.key_error("the output cap is not an option. Set `max_output_tokens` on the model itself."))
+        }
+        "model" | "messages" | "input" | "system" | "instructions" | "tools" | "stream" | "n" | "n_cmpl"
+        | "best_of" => {
+            Err(entry.key_error(format!("Muster decides `{}` in each request, so it cannot be an option.", entry.key)))
+        }
+        key => Ok((key.to_owned(), entry.json()?)),
+    }
 }
 
 /// Cache prices that are left out err on the high side, so that a cost limit still holds.

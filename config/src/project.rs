@@ -42,11 +42,22 @@ pub(crate) fn read(text: &str, path: &Path, environment: &Environment<'_>) -> Re
     // With one kind of line end, a prompt is the same text whichever editor saved it.
     let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
     let source = Source { path, root: absolute.parent().unwrap_or(&absolute), text: &text, environment };
-    let document = DeTable::parse(&text).map_err(|error| {
-        source.error(error.span().unwrap_or_default(), format!("not valid TOML: {}.", error.message()))
-    })?;
+    let document = DeTable::parse(&text).map_err(|error| syntax_error(&source, &error))?;
     let document = Spanned::new(0..0, DeValue::Table(document.into_inner()));
     read_sections(&Node::root(&source, &document).table(KEYS)?)
+}
+
+/// What comes along with pasted text is hard to see, so it is named.
+fn syntax_error(source: &Source<'_>, error: &toml::de::Error) -> ConfigError {
+    let span = error.span().unwrap_or_default();
+    let line = source.text[..source.text.floor_char_boundary(span.start)].matches('\n').count();
+    let advice = match source.text.split('\n').nth(line).unwrap_or_default() {
+        line if line.contains('\u{a0}') => " This line has a no-break space: type a plain one.",
+        line if line.contains(['“', '‘']) => " This line has curly quotes: type straight ones.",
+        line if line.starts_with("```") => " Remove the Markdown fence.",
+        _ => "",
+    };
+    source.error(span, format!("not valid TOML: {}.{advice}", error.message()))
 }
 
 fn read_sections(file: &Table<'_>) -> Result<Config> {

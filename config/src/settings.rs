@@ -56,6 +56,11 @@ pub(crate) fn url(node: Node<'_>) -> Result<Url> {
     Ok(url)
 }
 
+/// What messages say of a URL. Some services put a token in the path or query.
+pub fn origin(url: &Url) -> String {
+    url.origin().ascii_serialization()
+}
+
 pub(crate) fn path(node: Node<'_>) -> Result<PathBuf> {
     Ok(node.source.root.join(expanded(node)?).components().collect())
 }

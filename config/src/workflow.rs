@@ -71,6 +71,7 @@ fn step(table: &Table<'_>, id: &str, ids: &IndexSet<&str>, known: &Known<'_>) ->
         table.refuse(&["args"], "is for a step with a `tool`. An agent takes a `task`")?;
         (Target::Agent(known.agents.reference(callee)?), template(table.required("task")?, &mut check)?)
     };
+    after.sort_by_key(|id| ids.get_index_of(id.as_str()));
     Ok(Step { id: id.to_owned(), target, input, after: after.into_iter().collect(), for_each, when })
 }
 

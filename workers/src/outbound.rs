@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::time::{Duration, SystemTime};
 
-use muster_config::Url;
+use muster_config::{Url, origin};
 use muster_proto::{Failure, FailureKind};
 use reqwest::header::RETRY_AFTER;
 use reqwest::{Client, Response, redirect, retry};
@@ -38,11 +38,6 @@ pub(crate) fn client(url: &Url, timeout: Duration, idle_time: Option<Duration>) 
 fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
-}
-
-/// What messages say of a URL. Some services put a token in the path or query.
-pub(crate) fn origin(url: &Url) -> String {
-    url.origin().ascii_serialization()
 }
 
 /// The failure of a request that got no whole reply.

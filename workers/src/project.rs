@@ -1,5 +1,8 @@
 //! Does the work that a `muster.toml` describes.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use base64::Engine;
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD};
 use hmac::{Hmac, KeyInit, Mac};
-use muster_config::{Url, WebhookSettings};
+use muster_config::{Url, WebhookSettings, origin};
 use muster_proto::{Failure, FailureKind};
 use reqwest::header::CONTENT_TYPE;
 use sha2::Sha256;
@@ -40,7 +40,7 @@ impl Webhook {
         if response.status().is_success() {
             return Ok(());
         }
-        let message = format!("the webhook at {} answered HTTP {}", outbound::origin(&self.url), response.status());
+        let message = format!("the webhook at {} answered HTTP {}", origin(&self.url), response.status());
         Err(Failure {
             retry_after_ms: outbound::retry_after_ms(&response),
             ..Failure::new(FailureKind::Unavailable, message)
