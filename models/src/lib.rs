@@ -13,6 +13,9 @@ mod layout;
 mod openai_chat;
 mod openai_responses;
 mod openai_usage;
+mod prices;
+#[cfg(test)]
+mod tests;
 mod turn;
 
 use std::fmt;
@@ -22,6 +25,7 @@ use async_trait::async_trait;
 use muster_proto::{Decision, Failure, Prompt};
 
 pub use endpoint::Endpoint;
+pub use prices::{KnownModel, known_model};
 
 /// Gets each piece of the answer as it arrives.
 pub type OnText<'a> = dyn Fn(&str) + Send + Sync + 'a;
