@@ -17,13 +17,15 @@ use super::{UNREDACTED_BYTES, timed_out, too_large, uncertain};
 
 /// How long output may go on after the process has exited: time for a `tee` to finish, but not for a server.
 const LINGER: Duration = Duration::from_millis(500);
-/// Its input closes only when the worker dies, since the worker kills it first on every other path.
-const WATCHDOG: &str = r#"read -r never; kill -s KILL -- "-$1"; rm -rf -- "$2""#;
+/// Leads the command's group. Its input closes only when the worker dies, since the worker kills it first on every
+/// other path. It is told the command's id because some programs, such as `timeout`, move to a group of their own.
+const WATCHDOG: &str = r#"read -r id && { read -r never; kill -s KILL -- "-$id"; }; rm -rf -- "$1"; kill -s KILL 0"#;
 
 pub(super) struct Process {
     child: Child,
-    group: Option<Pid>,
-    _watchdog: Option<Child>,
+    watchdog: Option<Child>,
+    /// The watchdog's, and the one that the child may lead.
+    groups: [Option<Pid>; 2],
 }
 
 #[derive(Default)]
@@ -37,9 +39,11 @@ impl Process {
     /// If the worker is killed, the process's group is killed too, and `scratch` is removed.
     pub(super) fn start(command: &mut Command, scratch: &Path) -> io::Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let child = command.process_group(0).kill_on_drop(true).spawn()?;
-        let group = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        Ok(Self { child, group, _watchdog: group.and_then(|group| watch(group, scratch)) })
+        // It starts first, so that there is no moment when the command is unwatched.
+        let watchdog = watch(scratch);
+        let group = watchdog.as_ref().and_then(id);
+        let child = command.process_group(Pid::as_raw(group)).kill_on_drop(true).spawn()?;
+        Ok(Self { groups: [group, id(&child)], child, watchdog })
     }
 
     /// Feeds it `input` while reading its output, so that neither side can block the other.
@@ -49,6 +53,10 @@ impl Process {
         timeout: Duration,
         printed: &mut Printed,
     ) -> Result<ExitStatus, Failure> {
+        if let Some(watchdog) = self.watchdog.as_mut().and_then(|watchdog| watchdog.stdin.as_mut()) {
+            // It fails if the command has signalled its whole group.
+            let _ = watchdog.write_all(format!("{}\n", Pid::as_raw(id(&self.child))).as_bytes()).await;
+        }
         let pipes = (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
         let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
             return Err(uncertain("the command started without its pipes"));
@@ -78,17 +86,21 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        if let Some(group) = self.group {
-            // It fails if the group is already empty.
+        for group in self.groups.into_iter().flatten() {
+            // It fails if there is no such group.
             let _ = kill_process_group(group, Signal::KILL);
         }
     }
 }
 
+fn id(process: &Child) -> Option<Pid> {
+    Pid::from_raw(process.id()?.try_into().ok()?)
+}
+
 /// Where there is no shell, commands still run, without this safeguard.
-fn watch(group: Pid, scratch: &Path) -> Option<Child> {
+fn watch(scratch: &Path) -> Option<Child> {
     let mut shell = Command::new("/bin/sh");
-    shell.args(["-c", WATCHDOG, "muster-watchdog"]).arg(group.as_raw_nonzero().to_string()).arg(scratch);
+    shell.args(["-c", WATCHDOG, "muster-watchdog"]).arg(scratch);
     shell.env_clear().env("PATH", "/usr/bin:/bin").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     shell.process_group(0).kill_on_drop(true).spawn().ok()
 }

@@ -90,6 +90,8 @@ async fn no_child_outlives_a_timeout_a_drop_or_an_exit() {
     has_ended(&pid).await;
 
     has_ended(&script("sleep 300 & echo $!", "").output().await.text).await;
+    #[cfg(target_os = "linux")]
+    has_ended(&script("exec timeout 300 sh -c 'sleep 300 & echo $!'", "").output().await.text).await;
 }
 
 /// The test runs a copy of itself as the worker.
