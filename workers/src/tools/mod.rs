@@ -4,6 +4,7 @@ mod command;
 mod files;
 mod http;
 mod process;
+mod sql;
 
 use std::path::Path;
 use std::time::Duration;
@@ -42,8 +43,7 @@ struct Sql {
 #[async_trait]
 impl Tool for Sql {
     async fn call(&self, work: ToolWork) -> Result<ToolOutput, Failure> {
-        let _ = (&self.settings, &work, self.timeout); // becomes sql::query(..).await
-        Err(Failure::permanent("the sql tool is not part of this build"))
+        sql::query(&self.settings, &work, self.timeout).await
     }
 }
 

@@ -65,3 +65,11 @@ async fn what_is_missing_fails_only_the_call_that_needs_it() {
     assert!(failure.message.contains("the model `m` needs the environment variable OPENAI_API_KEY"), "{failure:?}");
     Project::new("tools.other.command = ['true']").fails(FailureKind::Permanent, "has no tool `t`").await;
 }
+
+#[tokio::test]
+async fn an_sql_tool_sees_the_files_of_the_project() {
+    let project = Project::new("tools.t.sql.files = ['orders.csv']");
+    std::fs::write(project.folder.path().join("orders.csv"), "item,usd\na,700\nb,77\n").unwrap();
+    let output = project.call(r#"{"query": "select sum(usd) from orders"}"#, Vec::new()).await.unwrap();
+    assert!(output.text.contains("777"), "{}", output.text);
+}
