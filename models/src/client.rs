@@ -34,7 +34,9 @@ pub(crate) struct Client<D> {
 #[async_trait]
 impl<D: Dialect> Model for Client<D> {
     async fn take_turn(&self, prompt: &Prompt, on_text: &crate::OnText<'_>) -> Result<Decision, Failure> {
-        self.call(prompt, Turn::new(on_text)).await.map_err(|fault| fault.into_failure(&self.endpoint))
+        self.call(prompt, Turn::new(prompt.max_output_tokens, on_text))
+            .await
+            .map_err(|fault| fault.into_failure(&self.endpoint))
     }
 }
 
@@ -55,7 +57,7 @@ impl<D: Dialect> Client<D> {
             if media_type.starts_with(b"application/json") || media_type.starts_with(b"text/html") {
                 self.read_whole(response, &mut reader, &mut turn).await?;
             } else {
-                self.read_stream(response, &mut reader, &mut turn, prompt.max_output_tokens).await?;
+                self.read_stream(response, &mut reader, &mut turn).await?;
             }
         }
         Ok(turn.decide(&self.endpoint, prompt.messages.len(), reader.into_native()?))
@@ -77,13 +79,7 @@ impl<D: Dialect> Client<D> {
         Err(Fault::Status { status, headers, body })
     }
 
-    async fn read_stream(
-        &self,
-        response: Response,
-        reader: &mut D::Reader,
-        turn: &mut Turn<'_>,
-        cap: u64,
-    ) -> Result<(), Fault> {
+    async fn read_stream(&self, response: Response, reader: &mut D::Reader, turn: &mut Turn<'_>) -> Result<(), Fault> {
         // The parser holds an event until it ends, however long it is.
         let unparsed = AtomicUsize::new(0);
         let fault = OnceLock::new();
@@ -112,7 +108,7 @@ impl<D: Dialect> Client<D> {
                     let _ = timeout(DRAIN_TIME, async { while events.next().await.is_some() {} }).await;
                     return Ok(());
                 }
-                if turn.progress == Progress::Open && turn.overruns(cap) {
+                if turn.progress == Progress::Open && turn.overruns() {
                     (turn.finish, turn.tokens) = (Finish::CutOff, None);
                     return Ok(());
                 }

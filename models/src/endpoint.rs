@@ -7,8 +7,12 @@ use serde_json::{Map, Value};
 
 use crate::Api;
 
-/// Fields that `options` cannot set: Muster's own, and those by which some server would pass the output cap.
-const RESERVED_OPTIONS: [&str; 16] = [
+/// An option for the Chat Completions adapter itself: which name the output cap goes under.
+pub(crate) const CAP_SWITCH: &str = "use_max_completion_tokens";
+
+/// Options that are never sent: Muster's own, and those by which some server would pass the output cap.
+const RESERVED_OPTIONS: [&str; 17] = [
+    CAP_SWITCH,
     "model",
     "messages",
     "input",

@@ -9,6 +9,7 @@ use reqwest::header::HeaderMap;
 use serde_json::Value;
 
 use crate::Endpoint;
+use crate::endpoint::CAP_SWITCH;
 
 const MAX_QUOTED_CHARS: usize = 400;
 /// A longer hint is taken as a mistake, and shortened to this.
@@ -186,9 +187,10 @@ impl Complaint {
                 (None, Some(variable)) => ("wants a key", format!(", so set {variable}")),
                 (None, None) => ("wants a key", ", so name its variable in `api_key_env`".into()),
             },
+            _ if status < 400 => ("has moved", ", so check `base_url`".into()),
             _ if status == 404 => ("was not found", ", so check `model` and `base_url`".into()),
             _ if self.words.contains("'max_completion_tokens' instead") => {
-                ("refused the request", ", so put `max_completion_tokens = true` in its `options`".into())
+                ("refused the request", format!(", so put `{CAP_SWITCH} = true` in its `options`"))
             }
             _ => ("refused the request", String::new()),
         };

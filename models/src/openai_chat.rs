@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::Endpoint;
 use crate::dialect::{Dialect, Reader};
-use crate::endpoint::{Options, is_hosted_at};
+use crate::endpoint::{CAP_SWITCH, Options, is_hosted_at};
 use crate::failure::Fault;
 use crate::history::{Assistant, Entry, entries};
 use crate::json::{Text, schema};
@@ -37,7 +37,7 @@ impl Dialect for Chat {
             options: endpoint.options_over([("stream_options", json!({"include_usage": true}))]),
             // Many servers silently ignore the newer name, and some refuse both together. A server that
             // does not take `max_tokens` says so, which makes that the safe one to send to a stranger.
-            uses_max_completion_tokens: match endpoint.options.get("max_completion_tokens") {
+            uses_max_completion_tokens: match endpoint.options.get(CAP_SWITCH) {
                 Some(choice) => *choice != false,
                 None => is_at("openai.com") || is_at("openai.azure.com") || refuses_max_tokens(&endpoint.model),
             },

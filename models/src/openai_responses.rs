@@ -201,9 +201,11 @@ impl Reader for ResponsesReader {
                     ending.output.into_iter().flatten().try_for_each(|item| self.keep(item, turn))?;
                 }
                 turn.tokens = ending.usage.and_then(Usage::tokens);
+                // llama.cpp calls a reply completed even when the cap ended it.
+                let is_at_cap = turn.tokens.is_some_and(|tokens| tokens.output >= turn.cap);
                 match ending.incomplete_details.and_then(|details| details.reason).as_deref() {
                     Some("content_filter") => turn.finish = Finish::Refused,
-                    None if kind == "response.completed" => {}
+                    None if kind == "response.completed" && !is_at_cap => {}
                     _ => turn.finish = Finish::CutOff,
                 }
                 turn.progress = Progress::Closed;

@@ -21,6 +21,8 @@ pub(crate) struct Turn<'a> {
     pub(crate) tokens: Option<Tokens>,
     pub(crate) finish: Finish,
     pub(crate) progress: Progress,
+    /// The most output tokens that were asked for.
+    pub(crate) cap: u64,
     text: String,
     on_text: &'a OnText<'a>,
     pieces: u64,
@@ -28,13 +30,14 @@ pub(crate) struct Turn<'a> {
 }
 
 impl<'a> Turn<'a> {
-    pub(crate) fn new(on_text: &'a OnText<'a>) -> Self {
+    pub(crate) fn new(cap: u64, on_text: &'a OnText<'a>) -> Self {
         let (calls, text) = (Vec::new(), String::new());
         Self {
             calls,
             tokens: None,
             finish: Finish::Complete,
             progress: Progress::Open,
+            cap,
             text,
             on_text,
             pieces: 0,
@@ -85,8 +88,8 @@ impl<'a> Turn<'a> {
 
     /// Whether the server is plainly ignoring the cap. A piece is at least a token, unless a gateway
     /// splits tokens up, so the bytes must say the same.
-    pub(crate) fn overruns(&self, cap: u64) -> bool {
-        self.pieces > cap.saturating_add(16) && self.bytes as u64 / USUAL_BYTES_PER_TOKEN > cap
+    pub(crate) fn overruns(&self) -> bool {
+        self.pieces > self.cap.saturating_add(16) && self.bytes as u64 / USUAL_BYTES_PER_TOKEN > self.cap
     }
 
     /// `position` is the turn's place in its history.

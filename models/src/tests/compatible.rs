@@ -192,11 +192,11 @@ fn the_cap_goes_under_the_one_name_that_the_server_obeys() {
         ("https://api.openai.com/v1", "gpt-4o", json!({}), "max_completion_tokens"),
         ("https://mine.openai.azure.com/openai/v1", "mine", json!({}), "max_completion_tokens"),
         ("https://gateway.example", "gpt-5-mini", json!({}), "max_completion_tokens"),
-        ("https://gateway.example", "o3", json!({"max_completion_tokens": false}), "max_tokens"),
-        ("https://gateway.example", "mine", json!({"max_completion_tokens": 9999}), "max_completion_tokens"),
+        ("https://gateway.example", "o3", json!({"use_max_completion_tokens": false}), "max_tokens"),
+        ("https://gateway.example", "mine", json!({"use_max_completion_tokens": true}), "max_completion_tokens"),
     ] {
         let sent = body(&with_options(Endpoint { model: model.into(), ..endpoint(CHAT, url) }, options), &prompt("Go"));
-        let caps: Vec<_> = sent.as_object().unwrap().iter().filter(|(name, _)| name.starts_with("max_")).collect();
+        let caps: Vec<_> = sent.as_object().unwrap().iter().filter(|(name, _)| name.contains("max_")).collect();
         assert_eq!(caps, [(&name.to_owned(), &json!(1000))], "{url} {model}");
     }
 }

@@ -19,7 +19,7 @@ fn error(status: u16, error: Value) -> Reply {
 #[tokio::test]
 async fn the_status_decides_and_nothing_is_tried_twice() {
     for (kind, statuses) in
-        [(Unavailable, &[408, 409, 429, 500, 503, 529][..]), (Permanent, &[400, 401, 403, 404, 422])]
+        [(Unavailable, &[408, 409, 429, 500, 503, 529][..]), (Permanent, &[308, 400, 401, 403, 404, 422])]
     {
         for (&status, &api) in statuses.iter().zip(Api::ALL.iter().cycle()) {
             let server = always(Reply::error(status, "Their words"));
@@ -193,8 +193,10 @@ async fn quoted_words_are_one_short_line_without_secrets() {
 #[tokio::test]
 async fn a_wrong_setting_is_named() {
     let page = always(Reply::raw(200, "<html>Welcome</html>"));
+    let modern = always(Reply::error(400, "'max_tokens' is not supported. Use 'max_completion_tokens' instead."));
     let right = || endpoint(Api::OpenAiChat, &page.url());
     for (endpoint, words) in [
+        (endpoint(Api::OpenAiChat, &modern.url()), "put `use_max_completion_tokens = true`"),
         (right(), "check `base_url` and `api`"),
         (Endpoint { base_url: page.url() + "/more", ..right() }, "check `model` and `base_url`"),
         (

@@ -92,3 +92,12 @@ async fn responses_reasoning_that_is_only_an_id_is_left_out_with_the_ids_that_ne
     let (_, next) = items_replayed(&[json!({"type": "reasoning", "id": "rs_1", "summary": []}), call]).await;
     assert_eq!(next["input"][1], json!({"type": "function_call", "call_id": "call_1", "name": "f", "arguments": "{}"}));
 }
+
+#[tokio::test]
+async fn a_responses_turn_that_used_its_whole_cap_is_cut_off_whatever_the_server_says() {
+    for (output, finish) in [(999, Finish::Complete), (1000, Finish::CutOff)] {
+        let ending =
+            json!({"type": "response.completed", "response": {"usage": {"input_tokens": 5, "output_tokens": output}}});
+        assert_eq!(replayed(Api::OpenAiResponses, events([ending])).await.0.finish(), finish);
+    }
+}
