@@ -74,7 +74,9 @@ impl Query {
         for (at, token) in self.0.iter().enumerate() {
             match (self.bare(at), scopes.last_mut()) {
                 ("(", _) => scopes.push(self.bare(at.wrapping_sub(1))),
-                (")", _) => drop(scopes.pop()),
+                // A column may be called `end`.
+                ("case", _) => scopes.push("case"),
+                (")", _) | ("end", Some(&mut "case")) => drop(scopes.pop()),
                 (clause, Some(scope)) if CLAUSES.contains(&clause) => *scope = clause,
                 (_, Some(scope)) if !matches!(self.bare(at + 1), "(" | ".") => {
                     usages.insert((token.text.as_str(), self.usage(at, scope)));

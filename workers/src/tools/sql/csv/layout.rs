@@ -19,9 +19,11 @@ pub(super) struct Layout<'a> {
 
 pub(super) fn find(text: &str) -> Result<Layout<'_>, Problem> {
     let (first_line, rest) = text.split_at(text.find(['\r', '\n']).unwrap_or(text.len()));
+    // A table that is too wide to split is to be refused, not taken for one column.
+    let is_too_frequent = |separator: &u8| first_line.matches(char::from(*separator)).count() >= super::MAX_COLUMNS;
     let (separator, text) = match first_line.trim_matches('"').to_ascii_lowercase().strip_prefix("sep=") {
         Some(stated) if stated.starts_with(|letter: char| letter.is_ascii()) => (stated.bytes().next(), rest),
-        _ => (guess_separator(text), text),
+        _ => (guess_separator(text).or_else(|| SEPARATORS.into_iter().find(is_too_frequent)), text),
     };
     let mut body = Rows::new(text, 1, separator);
     let sample: Vec<Row<'_>> = body.clone().take(SAMPLE_ROWS).collect::<Result<_, _>>()?;

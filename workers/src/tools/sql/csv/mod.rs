@@ -23,8 +23,8 @@ use number::{Mark, Number, Reading};
 use records::Row;
 use totals::{Totals, is_labelled_total};
 
-/// One under SQLite's limit, as an insert also names the row's id.
-const MAX_COLUMNS: usize = 1_999;
+/// SQLite's limit.
+const MAX_COLUMNS: usize = 2_000;
 
 /// What is wrong at a line of the file, and how to fix it.
 struct Problem {

@@ -44,7 +44,7 @@ impl<'a> Rows<'a> {
                 self.line += 1;
                 return Ok(row);
             }
-            if row.cells.len() > super::MAX_COLUMNS {
+            if row.cells.len() >= super::MAX_COLUMNS {
                 return Err(Problem::new(row.line, format!("the row has more than {} cells", super::MAX_COLUMNS)));
             }
         }

@@ -70,6 +70,7 @@ fn what_could_be_misread_is_refused_with_its_line() {
         ("category,cost_usd\nWrong total,0\n".to_owned(), "line 2: \"Wrong total\" looks like a total"),
         (CLEAN.replace("id,category,cost_usd\n", ""), "line 1: \"1\" is no column name"),
         (format!("{CLEAN}\0"), "line 6: this is not UTF-8"),
+        ("a,".repeat(2_000) + "a", "line 1: the row has more than 2000 cells"),
         (String::new(), "the file is empty"),
     ] {
         assert_refused(ask(text, BY_CATEGORY), words);

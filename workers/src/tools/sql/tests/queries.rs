@@ -47,6 +47,7 @@ fn a_bad_cell_does_not_stop_queries_that_it_cannot_spoil() {
     ] {
         assert_eq!(ask(SPOILED, sql).map(|rows| rows[0]["x"].clone()), Ok(x), "{sql}");
     }
+    assert_eq!(ask("n,end\n2,noon", "select case when n then n end * 2 x from t"), Ok(json!([{"x": 4}])));
 }
 
 #[test]
