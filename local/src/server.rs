@@ -26,8 +26,9 @@ const STOP_TIME: Duration = Duration::from_secs(5);
 const USER: &str = "muster";
 
 /// Leads the server's process group, and kills that group when its stdin closes, as it does however Muster ends.
-/// A group of their own also keeps both from the terminal's Ctrl-C.
-const WATCHER: &str = "read -r _; kill -s KILL 0";
+/// A group of their own also keeps both from the terminal's Ctrl-C. It ignores the hangup that a group with a
+/// frozen member gets when its parent dies.
+const WATCHER: &str = "trap '' HUP; read -r _; kill -s KILL 0";
 
 /// The folder that holds a server's settings, locks, log and streams.
 pub(crate) struct Store {

@@ -220,6 +220,7 @@ async fn processes_that_start_at_once_share_one_server() {
     until("the store to be free", async || try_lock(&data.path().join("nats/store.lock")).unwrap().is_some()).await;
 }
 
+#[cfg(target_os = "linux")]
 #[tokio::test]
 async fn no_second_server_starts_while_the_last_one_lives() {
     let data = tempdir().unwrap();
@@ -228,9 +229,7 @@ async fn no_second_server_starts_while_the_last_one_lives() {
     let server = server_pid(data.path()).unwrap();
     // A second hand on the watcher's pipe draws out the moment between Muster's death and the server's.
     let watcher = rustix::process::getpgid(Some(server)).unwrap().as_raw_nonzero();
-    let Ok(lifeline) = fs::File::options().write(true).open(format!("/proc/{watcher}/fd/0")) else {
-        return assert!(!Path::new("/proc/self/fd").exists());
-    };
+    let lifeline = fs::File::options().write(true).open(format!("/proc/{watcher}/fd/0")).unwrap();
     user.process.kill().await.unwrap();
 
     let error = LocalNats::start_or_join(data.path()).await.unwrap_err().to_string();
