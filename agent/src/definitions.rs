@@ -33,6 +33,12 @@ impl Definitions {
         self.agents.get_key_value(DEFAULT_AGENT).map(|(name, _)| name).or(only).map(String::as_str)
     }
 
+    /// The pool of each tool and agent, with repeats.
+    pub fn pools(&self) -> impl Iterator<Item = &str> {
+        let agents = self.agents.values().map(|agent| agent.pool.as_str());
+        self.tools.values().map(|tool| tool.pool.as_str()).chain(agents)
+    }
+
     /// A model without a price that `agent`, or any agent that it can reach, uses.
     pub fn unpriced_model<'a>(&'a self, agent: &'a str) -> Option<&'a str> {
         let mut reached = vec![agent];

@@ -19,6 +19,10 @@ static ENVIRONMENT: LazyLock<Arc<Env>> = LazyLock::new(|| {
     Arc::new(environment)
 });
 
+const LONGEST_SOURCE_BYTES: usize = 16 << 10;
+/// The parser recurses deeply, up to its own limit on nesting. Only the pages that it touches cost memory.
+const PARSER_STACK_BYTES: usize = 128 << 20;
+
 /// Names that parse as variables but are types or the prefixes of functions.
 const RESERVED: [&str; 13] = [
     "bool",
@@ -73,9 +77,13 @@ impl TryFrom<String> for Expression {
     type Error = String;
 
     fn try_from(source: String) -> Result<Self, String> {
-        let program = ENVIRONMENT.compile(&source).map_err(|errors| match errors.errors.first() {
-            Some(error) => format!("not valid CEL at column {}: {}", error.pos.1, error.msg),
-            None => "not valid CEL".to_owned(),
+        if source.len() > LONGEST_SOURCE_BYTES {
+            return Err(format!("an expression may be {LONGEST_SOURCE_BYTES} bytes long at most"));
+        }
+        let program = stacker::grow(PARSER_STACK_BYTES, || ENVIRONMENT.compile(&source)).map_err(|errors| {
+            let (column, message) = errors.errors.first().map_or((0, ""), |error| (error.pos.1, &error.msg));
+            // The parser goes on to list every token that it would have taken.
+            format!("not valid CEL at column {column}: {}", message.split(" expecting {").next().unwrap_or(message))
         })?;
         let references = program.references();
         let mut variables: Vec<String> =
@@ -116,8 +124,8 @@ impl<'a> Scope<'a> {
     }
 
     /// The named variables as one JSON object, for a tool that stands in for an expression.
-    pub(crate) fn to_json(&self, names: &[&str]) -> Value {
-        names.iter().filter_map(|name| Some((*name, to_json(&(self.lookup)(name)?).ok()?))).collect()
+    pub(crate) fn to_json<'n>(&self, names: impl Iterator<Item = &'n str>) -> Value {
+        names.filter_map(|name| Some((name, to_json(&(self.lookup)(name)?).ok()?))).collect()
     }
 
     fn load(&mut self, name: &str) {

@@ -1,18 +1,26 @@
-//! The pure core.
-#![allow(dead_code)]
+//! Muster's pure core: one goal's whole tree of agents, as a state machine.
+//!
+//! It does no I/O and reads no clock. A driver gives a [`Goal`] an input and the time, stores the entry of the
+//! [`Step`] that comes back, and then carries out its effects. [`Goal::replay`] rebuilds a goal from those entries.
 
 pub mod builtins;
+mod decide;
 pub mod definitions;
 mod expression;
 pub mod graph;
 mod pattern;
 mod schema;
+mod state;
 mod template;
 pub mod text;
 pub mod variables;
+mod view;
 
+pub use decide::{AttemptKey, Context, Effect, Finding, Input, Refusal, Step};
 pub use definitions::Definitions;
 pub use expression::Expression;
 pub use pattern::Pattern;
 pub use schema::Schema;
+pub use state::{Goal, NodeId, ReplayError};
 pub use template::Template;
+pub use view::{AgentRun, Attempt, Work};

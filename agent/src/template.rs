@@ -6,6 +6,8 @@ use serde_json::Value;
 use crate::expression::{Expression, Scope};
 use crate::text;
 
+const MOST_INNER_BRACES: usize = 32;
+
 /// A compiled template, stored as its source. A string that is one expression and nothing else gives that
 /// expression's value, of whatever type. What an expression gives is never read as a template again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -60,7 +62,8 @@ impl Shape {
         let mut parts = Vec::new();
         while let Some((before, inside)) = text.split_once("{{") {
             // An expression can hold `}}` itself, so it ends at the first one that leaves valid CEL.
-            let ends = (0..inside.len()).filter(|&end| inside.as_bytes()[end..].starts_with(b"}}"));
+            let ends =
+                (0..inside.len()).filter(|&end| inside.as_bytes()[end..].starts_with(b"}}")).take(MOST_INNER_BRACES);
             let mut tries = ends.map(|end| Ok((Expression::try_from(inside[..end].trim().to_owned())?, end)));
             let first = tries.next().unwrap_or_else(|| Err("a `{{` has no `}}`".to_owned()));
             let (expression, end) = first.or_else(|error| tries.find_map(Result::ok).ok_or(error))?;

@@ -12,7 +12,8 @@ use crate::{DeciderKind, Entry, NodeKind, Purpose, RequestKind, StopReason, Verd
 pub const NANO_USD: f64 = 1e9;
 
 pub fn timestamp(ms: u64) -> String {
-    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(ms)).to_string()
+    const END_OF_YEAR_9999: u64 = 253_402_300_799_999;
+    humantime::format_rfc3339_millis(UNIX_EPOCH + Duration::from_millis(ms.min(END_OF_YEAR_9999))).to_string()
 }
 
 /// Tells `"value": null`, which is an answer, from no `value` at all.
@@ -128,7 +129,7 @@ impl Status {
     }
 }
 
-/// A goal. In a list, `output` is cut short and `requests` hold no arguments.
+/// A goal. In a list, texts are cut short, `files` is empty and `requests` hold no arguments.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Goal {
     pub id: String,

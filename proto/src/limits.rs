@@ -14,6 +14,8 @@ pub const MAX_DEPTH: u32 = 8;
 pub const MAX_FAN_OUT: usize = 20_000;
 /// Agents, turns and calls in one goal.
 pub const MAX_NODES: usize = 500_000;
+/// All inputs and results of one goal, which its owner holds in memory while it runs.
+pub const MAX_GOAL_BYTES: usize = 1 << 30;
 /// The id of a goal or message, or the name of a tool, agent, model or pool.
 pub const MAX_NAME_BYTES: usize = 64;
 

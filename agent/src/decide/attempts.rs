@@ -1,0 +1,233 @@
+//! The life of an attempt: scheduled, claimed, then reported, lost or withdrawn; and whether another follows.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use muster_proto::{
+    AttemptFailed, Claimed, EffectClass, Failure, FailureKind, File, Holder, NodeKind, Outcome, Scheduled, Standing,
+    StopReason, event::Kind,
+};
+
+use super::{AttemptKey, Effect, Finding, Stepper, error, failure, success};
+use crate::state::{NodeId, Phase, Tries};
+
+/// A task that has lost this many workers is taken to be what kills them.
+const MOST_LOSSES: u32 = 5;
+const MODEL_RETRIES: u32 = 10;
+/// A model that has never answered in this goal is more likely misconfigured than down.
+const UNPROVEN_MODEL_RETRIES: u32 = 2;
+const NOTICE_RETRIES: u32 = 36;
+const NEXT_OWNER_MS: u64 = 100;
+const FIRST_BACKOFF_MS: u64 = 500;
+const LONGEST_BACKOFF_MS: u64 = 60_000;
+const LONGEST_WAIT_MS: u64 = 60 * 60_000;
+
+impl Stepper<'_> {
+    fn schedule(&mut self, scheduled: Scheduled) -> AttemptKey {
+        let attempt = self.tries(scheduled.node).map_or(0, |tries| tries.latest.attempt) + 1;
+        let key = AttemptKey { node: scheduled.node, attempt };
+        self.emit(Kind::Scheduled(Scheduled { attempt, ..scheduled }));
+        key
+    }
+
+    pub(super) fn enqueue(&mut self, scheduled: Scheduled) {
+        let key = self.schedule(scheduled);
+        self.step.effects.push(Effect::Enqueue(key));
+    }
+
+    /// False if it must wait for another owner.
+    pub(super) fn run_here(&mut self, scheduled: Scheduled) -> bool {
+        let Some(local) = self.local else {
+            self.goal.set_timer(scheduled.node, Some(self.now_ms + NEXT_OWNER_MS));
+            return false;
+        };
+        let key = self.schedule(scheduled);
+        self.grant(key, local.clone());
+        self.step.effects.push(Effect::RunHere(key));
+        true
+    }
+
+    fn grant(&mut self, key: AttemptKey, holder: Holder) {
+        self.emit(Kind::Claimed(Claimed { node: key.node, attempt: key.attempt, holder: Some(holder) }));
+    }
+
+    fn tries(&self, id: NodeId) -> Option<&Tries> {
+        self.goal.nodes.get(id as usize)?.tries.as_deref()
+    }
+
+    pub(super) fn is_write(&self, id: NodeId) -> bool {
+        self.goal.node(id).kind == NodeKind::Call
+            && self.tries(id).is_some_and(|t| t.latest.effect() == EffectClass::Write)
+    }
+
+    pub(super) fn awaits_retry(&self, id: NodeId) -> bool {
+        self.tries(id).and_then(|tries| tries.failure.as_ref()).is_some_and(|failed| failed.retry_at_ms > self.now_ms)
+    }
+
+    pub(super) fn claim(&mut self, key: AttemptKey, holder: Holder) -> Standing {
+        // An attempt from the future means that another coordinator owns the goal by now.
+        let Some(tries) = self.tries(key.node).filter(|tries| key.attempt <= tries.latest.attempt) else {
+            return Standing::Undecided;
+        };
+        match tries.phase {
+            _ if key.attempt != tries.latest.attempt => Standing::Settled,
+            Phase::Queued => {
+                let is_call = self.goal.node(key.node).kind == NodeKind::Call;
+                if let Some(refusal) = is_call.then(|| self.check_allowed(key.node).err()).flatten() {
+                    self.finish(key.node, error(refusal));
+                    return Standing::Settled;
+                }
+                self.grant(key, holder);
+                Standing::Granted
+            }
+            Phase::Running if permits(tries, key, &holder) => Standing::Granted,
+            Phase::Running | Phase::Idle => Standing::Settled,
+        }
+    }
+
+    pub(super) fn report(&mut self, key: AttemptKey, holder: &Holder, finding: Finding) -> Standing {
+        let Some(tries) = self.tries(key.node).filter(|tries| key.attempt <= tries.latest.attempt) else {
+            return Standing::Undecided;
+        };
+        let (id, node) = (key.node, self.goal.node(key.node));
+        if node.outcome.is_some() || node.held.is_some() || node.open_children > 0 {
+            return Standing::Settled;
+        }
+        let (permitted, is_write) = (permits(tries, key, holder), self.is_write(id));
+        let repeatable = node.kind == NodeKind::Call && !is_write;
+        let is_current = key.attempt == tries.latest.attempt
+            && match tries.phase {
+                Phase::Running => permitted,
+                Phase::Queued => repeatable,
+                Phase::Idle => false,
+            };
+        match (finding, node.kind) {
+            (Finding::Decision(decision), NodeKind::Turn) if is_current => self.take_decision(id, decision),
+            (Finding::Output { .. }, NodeKind::Notice) if is_current => self.finish(id, success("")),
+            // A result is as good from an attempt that was given up for lost.
+            (Finding::Output { text, files }, NodeKind::Call) if repeatable || permitted => {
+                if !is_current {
+                    self.recall(id);
+                }
+                let files = self.name_files(files);
+                self.take_result(id, Outcome { files, worker: holder.worker.clone(), ..success(text) });
+                self.deferrable_events += usize::from(repeatable);
+            }
+            (Finding::Failure(fault), _) if is_current => self.fail_attempt(id, fault),
+            // The write is now known not to have happened, which answers the open request.
+            (Finding::Failure(fault), _)
+                if is_write && permitted && node.request.is_some() && !may_have_acted(fault.kind()) =>
+            {
+                self.take_result(id, error(fault.message));
+            }
+            _ => {}
+        }
+        Standing::Settled
+    }
+
+    pub(super) fn lose(&mut self, key: AttemptKey) {
+        if self
+            .tries(key.node)
+            .is_some_and(|tries| tries.phase == Phase::Running && tries.latest.attempt == key.attempt)
+        {
+            self.fail_attempt(
+                key.node,
+                Failure::new(FailureKind::Lost, "The process that ran it died or fell silent."),
+            );
+        }
+    }
+
+    /// Takes back the attempt under way, unless it is a write that has its permit.
+    pub(super) fn withdraw(&mut self, id: NodeId) {
+        let phase = self.goal.node(id).phase();
+        if phase == Phase::Queued || (phase == Phase::Running && !self.is_write(id)) {
+            self.recall(id);
+            self.record_failure(id, &Failure::new(FailureKind::Withdrawn, "It was stopped."), 0);
+        }
+    }
+
+    fn recall(&mut self, id: NodeId) {
+        let Some(tries) = self.tries(id).filter(|tries| tries.phase != Phase::Idle) else { return };
+        let holder = tries.permit.as_ref().filter(|_| tries.phase == Phase::Running).and_then(|p| p.holder.as_ref());
+        let key = AttemptKey { node: id, attempt: tries.latest.attempt };
+        self.step.effects.push(Effect::Recall { key, worker: holder.map(|holder| holder.worker.clone()) });
+    }
+
+    pub(super) fn fail_attempt(&mut self, id: NodeId, fault: Failure) {
+        if self.is_write(id) && may_have_acted(fault.kind()) {
+            self.record_failure(id, &fault, 0);
+            return self.ask_about_unknown_outcome(id, fault.message);
+        }
+        let wait_ms = self.wait_before_retry(id, &fault);
+        self.record_failure(id, &fault, wait_ms.map_or(0, |wait| self.now_ms + wait));
+        if wait_ms.is_some() {
+            return;
+        }
+        let attempts = self.tries(id).map_or(1, |tries| tries.latest.attempt);
+        let text = if attempts > 1 { format!("{} (Tried {attempts} times.)", fault.message) } else { fault.message };
+        match self.goal.node(id).kind {
+            NodeKind::Call => self.take_result(id, error(text)),
+            _ => self.finish(id, failure(StopReason::Error, text)),
+        }
+    }
+
+    fn record_failure(&mut self, id: NodeId, fault: &Failure, retry_at_ms: u64) {
+        let node = self.goal.node(id);
+        let billed = node.kind == NodeKind::Turn && node.phase() == Phase::Running && may_have_acted(fault.kind());
+        let charged = billed.then(|| self.charge_for(id, None));
+        let message = crate::text::excerpt(&fault.message, 2000);
+        self.emit(Kind::AttemptFailed(AttemptFailed { node: id, kind: fault.kind, message, charged, retry_at_ms }));
+    }
+
+    /// The one place that decides whether, and when, another attempt follows.
+    fn wait_before_retry(&self, id: NodeId, fault: &Failure) -> Option<u64> {
+        let (node, tries) = (self.goal.node(id), self.tries(id)?);
+        let (retries, longest_ms) = match (node.kind, fault.kind()) {
+            _ if self.is_write(id) => return None,
+            (_, FailureKind::Lost) => return (tries.losses + 1 < MOST_LOSSES).then_some(0),
+            (NodeKind::Notice, _) => (NOTICE_RETRIES, LONGEST_WAIT_MS),
+            (_, FailureKind::Permanent | FailureKind::Overflow | FailureKind::Unpaid | FailureKind::Withdrawn) => {
+                return None;
+            }
+            (NodeKind::Turn, FailureKind::Unreachable) if !self.goal.has_spent() => {
+                (UNPROVEN_MODEL_RETRIES, LONGEST_BACKOFF_MS)
+            }
+            (NodeKind::Turn, _) => (MODEL_RETRIES, LONGEST_BACKOFF_MS),
+            _ => (self.current.tools.get(&node.name)?.retries, LONGEST_BACKOFF_MS),
+        };
+        let backoff = (FIRST_BACKOFF_MS << tries.faults.min(20)).min(longest_ms);
+        // The jitter comes from the goal's nonce, so the core needs no randomness of its own.
+        let mut hasher = DefaultHasher::new();
+        (self.goal.nonce(), id, tries.faults).hash(&mut hasher);
+        let jitter = hasher.finish() % (backoff / 2);
+        let least = fault.retry_after_ms.map_or(backoff / 2, |hint| hint.min(LONGEST_WAIT_MS));
+        (tries.faults < retries).then_some(least + jitter)
+    }
+
+    /// A file never changes under its name, so that an approval covers its content too.
+    pub(super) fn name_files(&self, files: Vec<File>) -> Vec<File> {
+        let mut named: Vec<File> = Vec::new();
+        for file in files {
+            let (stem, extension) =
+                file.name.split_at(file.name.rfind('.').filter(|&dot| dot > 0).unwrap_or(file.name.len()));
+            let free = |name: &String| {
+                self.goal
+                    .file(name)
+                    .into_iter()
+                    .chain(named.iter().filter(|f| f.name == *name))
+                    .all(|f| f.hash == file.hash)
+            };
+            let numbered = (2..).map(|number| format!("{stem}-{number}{extension}"));
+            let name = std::iter::once(file.name.clone()).chain(numbered).find(free).unwrap_or_default();
+            named.push(File { name, ..file });
+        }
+        named
+    }
+}
+
+fn permits(tries: &Tries, key: AttemptKey, holder: &Holder) -> bool {
+    tries.permit.as_ref().is_some_and(|permit| permit.attempt == key.attempt && permit.holder.as_ref() == Some(holder))
+}
+
+fn may_have_acted(kind: FailureKind) -> bool {
+    matches!(kind, FailureKind::Uncertain | FailureKind::Lost | FailureKind::Withdrawn)
+}

@@ -1,0 +1,417 @@
+//! How each event changes a goal. A journal may come from an import, so an event that does not fit is an error.
+
+use muster_proto::api::Action;
+use muster_proto::{
+    Answered, Asked, AttemptFailed, Charge, Decided, Decider, DeciderKind, FailureKind, File, Finished, Halted,
+    Messaged, NodeKind, Opened, Outcome, Purpose, RequestKind, Scheduled, StopReason, Verdict, event::Kind,
+};
+
+use super::conversation::{ATTACHED, Next, with_files};
+use super::node::{self, Tries};
+use super::{AgentState, Goal, Meter, Node, NodeId, Phase, ROOT, meter};
+
+type Applied = Result<(), &'static str>;
+
+impl Goal {
+    pub(crate) fn apply(&mut self, at_ms: u64, event: &Kind) -> Applied {
+        self.check_fits(event)?;
+        self.events += 1;
+        self.updated_ms = at_ms;
+        match event {
+            Kind::Accepted(accepted) => {
+                (self.created_ms, self.run_started_ms) = (at_ms, at_ms);
+                self.accepted = accepted.clone();
+                self.add_files(&accepted.files, None);
+            }
+            Kind::Opened(opened) => self.open(opened),
+            Kind::Started(started) => {
+                if let Some(input) = &started.input {
+                    self.bytes += input.len();
+                    self.node_mut(started.node).input.clone_from(input);
+                }
+                self.start(started.node);
+            }
+            Kind::Scheduled(scheduled) => self.schedule(scheduled),
+            Kind::Claimed(claimed) => {
+                self.tries_mut(claimed.node).permit = Some(claimed.clone());
+                self.set_phase(claimed.node, Phase::Running);
+            }
+            Kind::AttemptFailed(failed) => self.fail_attempt(failed),
+            Kind::Decided(decided) => self.end_turn(decided),
+            Kind::Held(held) => {
+                self.come_to_rest(held.node);
+                self.node_mut(held.node).held = Some(Box::new(held.clone()));
+                self.add_files(held.outcome.as_ref().map_or(&[], |outcome| &outcome.files), Some(held.node));
+            }
+            Kind::Finished(finished) => self.finish_with_outcome(finished),
+            Kind::Asked(asked) => self.ask(asked),
+            Kind::Answered(answered) => self.answer(answered),
+            Kind::Noted(noted) => {
+                let conversation = &mut self.agent_mut(noted.node).conversation;
+                conversation.remember(&noted.by);
+                conversation.tell(noted.text.clone());
+                self.agenda.push_back(noted.node);
+            }
+            Kind::Reserved(reserved) => self.agent_mut(reserved.node).advance = reserved.amount,
+            Kind::Released(released) => {
+                let advance = self.agent_mut(released.node).advance.take().filter(|_| released.forfeited);
+                self.each_meter(released.node, |meter| meter.settle(&Charge::default(), &advance.unwrap_or_default()));
+            }
+            Kind::Halted(halted) => self.halt(halted),
+            Kind::Paused(paused) => {
+                self.paused = Some(paused.clone());
+                self.review_beneath(ROOT);
+            }
+            Kind::Ended(ended) => {
+                self.ended = Some(ended.clone());
+                self.agent_mut(ROOT).advance = None;
+                self.sync_clocks();
+            }
+            Kind::Messaged(messaged) => self.take_message(messaged),
+            Kind::Restored(_) => self.restored = true,
+        }
+        Ok(())
+    }
+
+    fn check_fits(&self, event: &Kind) -> Applied {
+        let open = |id: NodeId| self.nodes.get(id as usize).filter(|node| node.outcome.is_none());
+        let is = |id, kind| open(id).is_some_and(|node| node.kind == kind);
+        let tried = |id| open(id).is_some_and(|node| node.tries.is_some());
+        let fits = match event {
+            Kind::Accepted(_) => self.events == 0,
+            Kind::Opened(opened) => {
+                let placed = match (opened.kind(), opened.parent) {
+                    (NodeKind::Agent, None) => opened.node == ROOT && self.events == 1,
+                    (NodeKind::Notice, parent) => parent.is_none() && opened.node != ROOT,
+                    (NodeKind::Turn, Some(parent)) => is(parent, NodeKind::Agent) && self.model_agent(parent).is_some(),
+                    (_, parent) => parent.and_then(open).is_some_and(|parent| parent.kind != NodeKind::Notice),
+                };
+                let known = opened.kind() != NodeKind::Agent || self.pinned.agents.contains_key(&opened.name);
+                placed && known && opened.node as usize == self.nodes.len()
+            }
+            Kind::Started(started) => open(started.node).is_some_and(|node| node.blockers == 0),
+            Kind::Scheduled(scheduled) => open(scheduled.node).is_some_and(|node| node.phase() == Phase::Idle),
+            Kind::Claimed(claimed) => tried(claimed.node),
+            Kind::AttemptFailed(failed) => tried(failed.node),
+            Kind::Decided(decided) => tried(decided.node) && is(decided.node, NodeKind::Turn),
+            Kind::Held(held) => is(held.node, NodeKind::Call),
+            Kind::Finished(finished) => open(finished.node).is_some_and(|node| node.open_children == 0),
+            Kind::Asked(asked) => is(asked.node, NodeKind::Call),
+            Kind::Answered(answered) => {
+                self.open_requests.get(&answered.request).is_some_and(|r| r.node == answered.node)
+            }
+            Kind::Noted(noted) => is(noted.node, NodeKind::Agent),
+            Kind::Reserved(reserved) => is(reserved.node, NodeKind::Agent),
+            Kind::Released(released) => is(released.node, NodeKind::Agent),
+            Kind::Halted(halted) => is(halted.node, NodeKind::Agent),
+            Kind::Ended(_) => !self.nodes.is_empty() && self.ended.is_none(),
+            Kind::Paused(_) | Kind::Messaged(_) | Kind::Restored(_) => !self.nodes.is_empty(),
+        };
+        if fits { Ok(()) } else { Err("does not fit the events before it") }
+    }
+
+    fn open(&mut self, opened: &Opened) {
+        let (id, kind) = (opened.node, opened.kind());
+        let owner = opened.parent.and_then(|parent| self.lineage(parent).next()).unwrap_or(ROOT);
+        let agent = (kind == NodeKind::Agent).then(|| {
+            let mut meter = if id == ROOT { Meter::for_goal() } else { Meter::default() };
+            meter.set_limits(self.pinned.agents[&opened.name].limits);
+            meter.set_limits(self.accepted.limits.filter(|_| id == ROOT).unwrap_or_default());
+            Box::new(AgentState { meter, ..AgentState::default() })
+        });
+        self.bytes += opened.input.len();
+        self.nodes.push(Node {
+            parent: opened.parent,
+            owner,
+            kind,
+            purpose: opened.purpose(),
+            name: opened.name.clone(),
+            label: opened.label.clone(),
+            input: opened.input.clone(),
+            after: opened.after.clone(),
+            blockers: opened.after.len(),
+            agent,
+            ..Node::default()
+        });
+        for &earlier in &opened.after {
+            self.dependants.entry(earlier).or_default().push(id);
+        }
+        if let Some(parent) = opened.parent {
+            self.node_mut(parent).children.push(id);
+            self.node_mut(parent).open_children += 1;
+            let by_model = parent == owner && self.model_agent(owner).is_some();
+            if by_model && kind == NodeKind::Call && opened.purpose() == Purpose::Work {
+                self.agent_mut(owner).conversation.round.push(id);
+            }
+        }
+        if opened.planned { self.agenda.push_back(id) } else { self.start(id) }
+    }
+
+    fn start(&mut self, id: NodeId) {
+        self.node_mut(id).started_ms = Some(self.updated_ms);
+        self.agenda.push_back(id);
+        if self.node(id).kind == NodeKind::Agent {
+            // Its task was written by an agent that may have read untrusted text.
+            self.agent_mut(id).untrusted = self.agent(self.node(id).owner).untrusted;
+            self.begin_conversation(id);
+        }
+    }
+
+    fn schedule(&mut self, scheduled: &Scheduled) {
+        let id = scheduled.node;
+        self.tries_mut(id).latest = scheduled.clone();
+        self.set_phase(id, Phase::Queued);
+        self.set_timer(id, None);
+        self.set_busy(id, true);
+        if self.node(id).kind == NodeKind::Turn {
+            let new_turn = u64::from(scheduled.attempt == 1);
+            let agent = self.agent_mut(self.node(id).owner);
+            agent.advance = None;
+            agent.meter.own_turns += new_turn;
+            agent.conversation.begin_turn();
+            self.each_meter(id, |meter| {
+                meter.turns += new_turn;
+                meter.reserve(&scheduled.reserved.unwrap_or_default());
+            });
+        }
+    }
+
+    fn settle(&mut self, id: NodeId, charged: Option<Charge>) {
+        let (tries, charged) = (self.tries_mut(id), charged.unwrap_or_default());
+        meter::add(&mut tries.charged, &charged);
+        if let Some(reserved) = tries.latest.reserved.take() {
+            self.each_meter(id, |meter| meter.settle(&reserved, &charged));
+        }
+        self.set_phase(id, Phase::Idle);
+    }
+
+    fn fail_attempt(&mut self, failed: &AttemptFailed) {
+        let tries = self.tries_mut(failed.node);
+        match failed.kind() {
+            FailureKind::Lost => tries.losses += 1,
+            FailureKind::Withdrawn => {}
+            _ => tries.faults += 1,
+        }
+        tries.in_doubt |= matches!(failed.kind(), FailureKind::Uncertain | FailureKind::Lost | FailureKind::Withdrawn);
+        tries.failure = Some(failed.clone());
+        self.settle(failed.node, failed.charged);
+        self.set_timer(failed.node, Some(failed.retry_at_ms).filter(|&at| at > self.updated_ms));
+        self.agenda.push_back(failed.node);
+    }
+
+    fn end_turn(&mut self, decided: &Decided) {
+        self.settle(decided.node, decided.charged);
+        let mut outcome = Outcome::default();
+        if let Some(decision) = &decided.decision {
+            self.agent_mut(self.node(decided.node).owner).conversation.end_turn(decision);
+            outcome.text = decision.message.as_ref().map(|message| message.text.clone()).unwrap_or_default();
+        }
+        self.finish(decided.node, outcome);
+    }
+
+    fn finish_with_outcome(&mut self, finished: &Finished) {
+        let (id, outcome) = (finished.node, finished.outcome.clone().unwrap_or_default());
+        let (node, owner) = (self.node(id), self.node(id).owner);
+        let in_doubt = node.tries.as_ref().is_some_and(|tries| tries.in_doubt);
+        match node.kind {
+            NodeKind::Turn => self.agent_mut(owner).conversation.next = Next::Failure(id),
+            NodeKind::Call if in_doubt && outcome.reason() != StopReason::Completed => {
+                self.agent_mut(owner).calls_in_doubt.push(id);
+            }
+            _ => {}
+        }
+        if outcome.untrusted && self.node(id).is_work() {
+            self.agent_mut(owner).untrusted = true;
+        }
+        if let Some(by) = outcome.by.as_ref().filter(|by| by.kind() != DeciderKind::Person) {
+            let (action, reason) = match outcome.reason() {
+                StopReason::Completed => (Action::Resolved, ""),
+                _ => (Action::Denied, outcome.text.as_str()),
+            };
+            self.record(id, action, Some(by), reason);
+        }
+        self.add_files(&outcome.files, Some(id));
+        self.finish(id, outcome);
+    }
+
+    fn finish(&mut self, id: NodeId, outcome: Outcome) {
+        self.come_to_rest(id);
+        self.bytes += outcome.text.len();
+        let at_ms = self.updated_ms;
+        let node = self.node_mut(id);
+        (node.outcome, node.ended_ms, node.held) = (Some(outcome), Some(at_ms), None);
+        for dependant in self.dependants.remove(&id).unwrap_or_default() {
+            self.node_mut(dependant).blockers -= 1;
+            self.agenda.push_back(dependant);
+        }
+        let Some(parent) = self.node(id).parent else { return };
+        self.node_mut(parent).open_children -= 1;
+        if self.node(parent).open_children == 0 {
+            self.agenda.push_back(parent);
+            if self.node(parent).kind == NodeKind::Agent {
+                self.close_round(parent);
+            }
+        }
+    }
+
+    /// The node has no attempt, timer or request any more.
+    fn come_to_rest(&mut self, id: NodeId) {
+        if self.node(id).tries.is_some() {
+            self.set_phase(id, Phase::Idle);
+        }
+        self.set_timer(id, None);
+        self.set_busy(id, false);
+        if let Some(request) = self.node_mut(id).request.take() {
+            self.open_requests.remove(&request);
+        }
+    }
+
+    fn ask(&mut self, asked: &Asked) {
+        self.come_to_rest(asked.node);
+        self.requests_made = asked.request;
+        self.open_requests.insert(asked.request, asked.clone());
+        self.node_mut(asked.node).request = Some(asked.request);
+        self.set_timer(asked.node, asked.expires_at_ms);
+        self.record(asked.node, Action::Asked, asked.by.as_ref(), &asked.text);
+    }
+
+    fn answer(&mut self, answered: &Answered) {
+        let (id, owner) = (answered.node, self.node(answered.node).owner);
+        let kind = self.open_requests[&answered.request].kind();
+        self.remember_operation(&answered.operation);
+        self.come_to_rest(id);
+        self.agenda.push_back(id);
+        match (answered.verdict(), kind) {
+            (Verdict::Approved, _) => {
+                let node = self.node_mut(id);
+                (node.approved, node.checks_from) = (true, node.children.len());
+                if let Some(arguments) = &answered.arguments {
+                    (node.input, node.edited) = (arguments.clone(), true);
+                }
+            }
+            (Verdict::Denied | Verdict::Expired, RequestKind::Question) => {
+                self.agent_mut(owner).refused = Some(StopReason::MissingInformation);
+            }
+            (Verdict::Denied | Verdict::Expired, _) => self.agent_mut(owner).refused = Some(StopReason::Denied),
+            (Verdict::Value | Verdict::Retry, _) => {}
+        }
+        let action = if answered.arguments.is_some() { Action::Edited } else { answered.verdict().into() };
+        self.record(id, action, answered.by.as_ref(), &answered.reason);
+    }
+
+    fn halt(&mut self, halted: &Halted) {
+        self.agent_mut(halted.node).halted = Some(halted.clone());
+        self.record(halted.node, Action::Stopped, halted.by.as_ref(), &halted.detail);
+        self.review_beneath(halted.node);
+    }
+
+    fn take_message(&mut self, messaged: &Messaged) {
+        self.remember_operation(&messaged.id);
+        self.add_files(&messaged.files, None);
+        self.bytes += messaged.input.len();
+        self.paused = None;
+        let new_run = self.ended.take().is_some();
+        if new_run {
+            (self.run, self.run_started_ms) = (self.run + 1, self.updated_ms);
+            let root = self.node_mut(ROOT);
+            (root.outcome, root.ended_ms) = (None, None);
+            let root = self.agent_mut(ROOT);
+            (root.halted, root.refused, root.meter.own_turns) = (None, None, 0);
+            root.conversation.start_afresh();
+        }
+        let root = self.agent_mut(ROOT);
+        root.meter.set_limits(messaged.limits.unwrap_or_default());
+        let text = with_files(messaged.input.clone(), ATTACHED, &messaged.files);
+        if !text.is_empty() {
+            root.conversation.tell(text);
+        }
+        self.sync_clocks();
+        self.review_beneath(ROOT);
+    }
+
+    fn remember_operation(&mut self, id: &str) {
+        self.operations.extend((!id.is_empty()).then(|| id.to_owned()));
+    }
+
+    fn review_beneath(&mut self, top: NodeId) {
+        let mut rest = vec![top];
+        while let Some(id) = rest.pop() {
+            if self.node(id).outcome.is_none() {
+                self.agenda.push_back(id);
+                rest.extend(self.node(id).children.iter().rev());
+            }
+        }
+    }
+
+    fn add_files(&mut self, files: &[File], maker: Option<NodeId>) {
+        for file in files {
+            self.files.entry(file.name.clone()).or_insert_with(|| (file.clone(), maker));
+            for agent in maker.map(|maker| self.lineage(maker).collect::<Vec<_>>()).unwrap_or_default() {
+                let names = &mut self.agent_mut(agent).files;
+                if !names.contains(&file.name) {
+                    names.push(file.name.clone());
+                }
+            }
+        }
+    }
+
+    fn record(&mut self, id: NodeId, action: Action, by: Option<&Decider>, reason: &str) {
+        let (by, reason) = (by.cloned().unwrap_or_default(), crate::text::excerpt(reason, 1000));
+        let verdict = node::Verdict { action, by, reason, at_ms: self.updated_ms };
+        self.node_mut(id).decisions.push(verdict);
+    }
+
+    fn tries_mut(&mut self, id: NodeId) -> &mut Tries {
+        self.node_mut(id).tries.get_or_insert_default()
+    }
+
+    fn set_phase(&mut self, id: NodeId, phase: Phase) {
+        let before = std::mem::replace(&mut self.tries_mut(id).phase, phase);
+        let count =
+            if self.node(id).kind == NodeKind::Notice { &mut self.notices_in_flight } else { &mut self.in_flight };
+        *count = *count + u32::from(phase != Phase::Idle) - u32::from(before != Phase::Idle);
+    }
+
+    pub(crate) fn set_timer(&mut self, id: NodeId, at_ms: Option<u64>) {
+        if let Some(before) = std::mem::replace(&mut self.node_mut(id).timer, at_ms) {
+            self.timers.remove(&(before, id));
+        }
+        self.timers.extend(at_ms.map(|at| (at, id)));
+    }
+
+    fn set_busy(&mut self, id: NodeId, busy: bool) {
+        if std::mem::replace(&mut self.node_mut(id).busy, busy) != busy {
+            self.each_agent(id, |goal, agent| {
+                let meter = &mut goal.agent_mut(agent).meter;
+                meter.busy = if busy { meter.busy + 1 } else { meter.busy - 1 };
+                goal.sync_clock(agent);
+            });
+        }
+    }
+
+    fn sync_clock(&mut self, agent: NodeId) {
+        let (now_ms, ended) = (self.updated_ms, self.ended.is_some());
+        let meter = &mut self.agent_mut(agent).meter;
+        meter.run_clock(meter.busy > 0 && !ended, now_ms);
+        let deadline = meter.deadline();
+        self.set_timer(agent, deadline);
+    }
+
+    fn sync_clocks(&mut self) {
+        for agent in self.open_nodes().filter(|&id| self.node(id).agent.is_some()).collect::<Vec<_>>() {
+            self.sync_clock(agent);
+        }
+    }
+
+    fn each_meter(&mut self, id: NodeId, change: impl Fn(&mut Meter)) {
+        self.each_agent(id, |goal, agent| change(&mut goal.agent_mut(agent).meter));
+    }
+
+    fn each_agent(&mut self, id: NodeId, visit: impl Fn(&mut Self, NodeId)) {
+        let mut next = self.lineage(id).next();
+        while let Some(agent) = next {
+            visit(self, agent);
+            next = self.lineage(agent).nth(1);
+        }
+    }
+}

@@ -1,0 +1,110 @@
+use muster_proto::api::Action;
+use muster_proto::{
+    AttemptFailed, Charge, Claimed, Decider, Halted, Held, NodeKind, Outcome, Purpose, Scheduled, StopReason,
+};
+
+use super::conversation::Conversation;
+use super::{Meter, NodeId};
+
+/// An agent, a turn, a call, a `for_each` step or a notice.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Node {
+    pub(crate) parent: Option<NodeId>,
+    /// The nearest agent above it.
+    pub(crate) owner: NodeId,
+    pub(crate) kind: NodeKind,
+    pub(crate) purpose: Purpose,
+    pub(crate) name: String,
+    pub(crate) label: String,
+    pub(crate) input: String,
+    pub(crate) after: Vec<NodeId>,
+    /// How many of `after` have not finished.
+    pub(crate) blockers: usize,
+    pub(crate) children: Vec<NodeId>,
+    pub(crate) open_children: usize,
+    pub(crate) started_ms: Option<u64>,
+    pub(crate) ended_ms: Option<u64>,
+    pub(crate) outcome: Option<Outcome>,
+    /// Whether its agents' clocks run for it.
+    pub(crate) busy: bool,
+    pub(crate) awaits_budget: bool,
+    pub(crate) timer: Option<u64>,
+    pub(crate) tries: Option<Box<Tries>>,
+    pub(crate) agent: Option<Box<AgentState>>,
+    pub(crate) request: Option<u32>,
+    pub(crate) approved: bool,
+    pub(crate) edited: bool,
+    /// Guards that answered before this child did so before the approval, and are asked again.
+    pub(crate) checks_from: usize,
+    pub(crate) held: Option<Box<Held>>,
+    pub(crate) decisions: Vec<Verdict>,
+}
+
+/// Something that was decided about a node, and by whom.
+#[derive(Clone, Debug)]
+pub(crate) struct Verdict {
+    pub(crate) action: Action,
+    pub(crate) by: Decider,
+    pub(crate) reason: String,
+    pub(crate) at_ms: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Phase {
+    /// No attempt is under way.
+    #[default]
+    Idle,
+    Queued,
+    Running,
+}
+
+/// The attempts at a turn, call or notice.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Tries {
+    pub(crate) latest: Scheduled,
+    pub(crate) phase: Phase,
+    /// The newest permit, which may be an earlier attempt's.
+    pub(crate) permit: Option<Claimed>,
+    pub(crate) failure: Option<AttemptFailed>,
+    pub(crate) faults: u32,
+    pub(crate) losses: u32,
+    /// Whether an attempt may have taken effect without saying so.
+    pub(crate) in_doubt: bool,
+    pub(crate) charged: Charge,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct AgentState {
+    pub(crate) meter: Meter,
+    /// Empty for a workflow.
+    pub(crate) conversation: Conversation,
+    pub(crate) halted: Option<Halted>,
+    /// Whether untrusted text has reached it, by any path.
+    pub(crate) untrusted: bool,
+    pub(crate) advance: Option<Charge>,
+    /// Calls that ended in doubt. The same call again carries the same idempotency key.
+    pub(crate) calls_in_doubt: Vec<NodeId>,
+    /// What a person last refused it, which is then the likely reason if it gives up.
+    pub(crate) refused: Option<StopReason>,
+    /// The names of the files made beneath it.
+    pub(crate) files: Vec<String>,
+}
+
+impl Node {
+    pub(crate) fn phase(&self) -> Phase {
+        self.tries.as_ref().map_or(Phase::Idle, |tries| tries.phase)
+    }
+
+    pub(crate) fn succeeded(&self) -> bool {
+        self.outcome.as_ref().is_some_and(|outcome| outcome.reason() == StopReason::Completed)
+    }
+
+    pub(crate) fn text(&self) -> &str {
+        self.outcome.as_ref().map_or("", |outcome| &outcome.text)
+    }
+
+    /// Whether it is part of what an agent set out to do, rather than a turn or a rule's check.
+    pub(crate) fn is_work(&self) -> bool {
+        self.purpose == Purpose::Work && !matches!(self.kind, NodeKind::Turn | NodeKind::Notice)
+    }
+}

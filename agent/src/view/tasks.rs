@@ -1,0 +1,115 @@
+//! A goal's tree, as the API shows it.
+
+use muster_proto::api::{self, Action, TaskDecision, TaskState, timestamp};
+use muster_proto::{DeciderKind, NodeKind, Purpose, StopReason};
+
+use super::{unless_empty, usage};
+use crate::state::{Goal, Node, NodeId, Phase};
+use crate::text::excerpt;
+
+const EXCERPT_BYTES: usize = 300;
+
+impl Goal {
+    pub fn tasks(&self) -> Vec<api::Task> {
+        (0..).zip(&self.nodes).map(|(id, node)| self.task(id, node)).collect()
+    }
+
+    /// The whole result of a task that has finished.
+    pub fn result(&self, task: NodeId) -> Option<&str> {
+        self.nodes.get(task as usize).filter(|node| node.outcome.is_some()).map(Node::text)
+    }
+
+    fn task(&self, id: NodeId, node: &Node) -> api::Task {
+        let tries = node.tries.as_deref();
+        let holder =
+            tries.and_then(|tries| tries.permit.as_ref()?.holder.as_ref()).map(|holder| holder.worker.as_str());
+        let state = self.state_of(node);
+        let note = match state {
+            TaskState::Retrying => tries.and_then(|tries| tries.failure.as_ref()).map(|failed| {
+                format!(
+                    "{} The next attempt is at {}.",
+                    excerpt(&failed.message, EXCERPT_BYTES),
+                    timestamp(failed.retry_at_ms)
+                )
+            }),
+            TaskState::Blocked if node.awaits_budget => Some("Other turns hold the budget that it needs.".to_owned()),
+            TaskState::Blocked => self.paused.as_ref().map(|paused| paused.detail.clone()),
+            _ => None,
+        };
+        let is_provider_id = node.kind == NodeKind::Call && node.is_work() && self.model_agent(node.owner).is_some();
+        let recorded = node.decisions.iter().map(|verdict| TaskDecision {
+            action: verdict.action,
+            by: verdict.by.kind(),
+            name: verdict.by.name.clone(),
+            reason: unless_empty(&verdict.reason).map(str::to_owned),
+            at: timestamp(verdict.at_ms),
+        });
+        api::Task {
+            id,
+            parent: node.parent,
+            kind: node.kind,
+            purpose: node.purpose,
+            name: excerpt(&node.name, EXCERPT_BYTES),
+            label: if is_provider_id { String::new() } else { excerpt(&node.label, EXCERPT_BYTES) },
+            after: node.after.clone(),
+            state,
+            note,
+            input: excerpt(&node.input, EXCERPT_BYTES),
+            result: node.outcome.as_ref().map(|outcome| excerpt(&outcome.text, EXCERPT_BYTES)),
+            stop_reason: node.outcome.as_ref().map(|outcome| outcome.reason()),
+            untrusted: node.outcome.as_ref().is_some_and(|outcome| outcome.untrusted),
+            attempts: tries.map_or(0, |tries| tries.latest.attempt),
+            pool: tries.and_then(|tries| unless_empty(&tries.latest.pool)).map(str::to_owned),
+            worker: node
+                .outcome
+                .as_ref()
+                .and_then(|outcome| unless_empty(&outcome.worker))
+                .or(holder)
+                .map(str::to_owned),
+            usage: match &node.agent {
+                Some(agent) => Some(usage(&agent.meter.spent, agent.meter.turns)),
+                None => tries.filter(|_| node.kind == NodeKind::Turn).map(|tries| usage(&tries.charged, 1)),
+            },
+            decisions: self.chooser(node).into_iter().chain(recorded).collect(),
+            started_at: node.started_ms.map(timestamp),
+            ended_at: node.ended_ms.map(timestamp),
+        }
+    }
+
+    fn state_of(&self, node: &Node) -> TaskState {
+        match (&node.outcome, node.phase()) {
+            (Some(outcome), _) if outcome.skipped => TaskState::Skipped,
+            (Some(_), _) if node.succeeded() => TaskState::Done,
+            (Some(outcome), _) if outcome.reason() == StopReason::Cancelled => TaskState::Cancelled,
+            (Some(_), _) => TaskState::Failed,
+            (None, Phase::Queued) => TaskState::Queued,
+            (None, Phase::Running) => TaskState::Running,
+            _ if node.started_ms.is_none() => TaskState::Planned,
+            _ if node.request.is_some() => TaskState::Waiting,
+            _ if node.agent.is_none() && node.timer.is_some() => TaskState::Retrying,
+            _ if node.open_children == 0 || self.has_ended() => TaskState::Blocked,
+            _ if node.agent.as_ref().is_some_and(|agent| agent.meter.busy == 0) && !self.open_requests.is_empty() => {
+                TaskState::Waiting
+            }
+            _ => TaskState::Running,
+        }
+    }
+
+    /// Who wanted the task done.
+    fn chooser(&self, node: &Node) -> Option<TaskDecision> {
+        let (by, name) = match (node.kind, node.parent, self.model_agent(node.owner)) {
+            (NodeKind::Turn | NodeKind::Notice, ..) => return None,
+            (_, None, _) => (DeciderKind::Person, &self.accepted.caller),
+            _ if node.purpose != Purpose::Work => (DeciderKind::Rule, &node.label),
+            (.., Some(agent)) => (DeciderKind::Model, &agent.model),
+            (.., None) => (DeciderKind::Rule, &self.node(node.owner).name),
+        };
+        Some(TaskDecision {
+            action: Action::Chosen,
+            by,
+            name: name.clone(),
+            reason: None,
+            at: timestamp(node.started_ms?),
+        })
+    }
+}

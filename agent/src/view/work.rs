@@ -1,0 +1,169 @@
+//! What the driver needs to know to carry out an effect.
+
+use muster_proto::{EffectClass, FILE_HANDLE_PREFIX, File, NodeKind, Prompt, StopReason, ToolWork, Trace};
+use serde_json::Value;
+
+use super::parse_arguments;
+use crate::decide::AttemptKey;
+use crate::state::{Goal, NodeId, Phase, ROOT};
+
+/// An attempt that is queued or running.
+#[derive(Clone, Copy, Debug)]
+pub struct Attempt<'a> {
+    pub key: AttemptKey,
+    pub kind: NodeKind,
+    /// The tool that it calls, or the agent whose turn it is.
+    pub name: &'a str,
+    /// Empty if it runs in a coordinator.
+    pub pool: &'a str,
+    /// The node of the agent that it belongs to.
+    pub agent: NodeId,
+    /// Whether it could be run twice without harm or cost.
+    pub repeatable: bool,
+    /// The process that holds it, once it is claimed.
+    pub worker: Option<&'a str>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Work {
+    /// The call, and the files whose contents belong in it.
+    Tool(ToolWork, Vec<File>),
+    Turn(Prompt),
+    Notice {
+        id: String,
+        body: String,
+    },
+}
+
+/// An agent's part in the current run.
+#[derive(Clone, Copy, Debug)]
+pub struct AgentRun<'a> {
+    pub name: &'a str,
+    pub parent: Option<NodeId>,
+    pub started_ms: u64,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    pub reason: Option<StopReason>,
+}
+
+impl Goal {
+    /// Gives nothing if the attempt is over.
+    pub fn attempt(&self, key: AttemptKey) -> Option<Attempt<'_>> {
+        self.attempt_at(key.node).filter(|attempt| attempt.key == key)
+    }
+
+    pub fn attempts(&self) -> impl Iterator<Item = Attempt<'_>> {
+        self.open_nodes().filter_map(|id| self.attempt_at(id))
+    }
+
+    fn attempt_at(&self, id: NodeId) -> Option<Attempt<'_>> {
+        let node = self.nodes.get(id as usize)?;
+        let tries = node.tries.as_ref().filter(|tries| tries.phase != Phase::Idle)?;
+        let permit = tries.permit.as_ref().filter(|_| tries.phase == Phase::Running);
+        Some(Attempt {
+            key: AttemptKey { node: id, attempt: tries.latest.attempt },
+            kind: node.kind,
+            name: self.subject_of(id)?.1,
+            pool: &tries.latest.pool,
+            agent: node.owner,
+            repeatable: node.kind == NodeKind::Call && tries.latest.effect() != EffectClass::Write,
+            worker: permit.and_then(|permit| permit.holder.as_ref()).map(|holder| holder.worker.as_str()),
+        })
+    }
+
+    /// Where a node's attempts go: whether it is a turn, its tool or agent, and its pool.
+    pub fn subject_of(&self, id: NodeId) -> Option<(bool, &str, &str)> {
+        let node = self.nodes.get(id as usize)?;
+        let is_turn = node.kind == NodeKind::Turn;
+        let name = if is_turn { &self.node(node.owner).name } else { &node.name };
+        Some((is_turn, name, &node.tries.as_ref()?.latest.pool))
+    }
+
+    pub fn work(&self, key: AttemptKey) -> Option<Work> {
+        self.attempt(key)?;
+        let node = self.node(key.node);
+        let latest = &node.tries.as_ref()?.latest;
+        let idempotency_key = || format!("{}-{}", self.nonce(), latest.key_node);
+        Some(match node.kind {
+            NodeKind::Turn => {
+                let conversation = &self.agent(node.owner).conversation;
+                Work::Turn(Prompt {
+                    model: latest.model.clone(),
+                    system: conversation.brief.system.clone(),
+                    tools: conversation.brief.tools.clone(),
+                    messages: conversation.history.clone(),
+                    max_output_tokens: latest.reserved?.output_tokens,
+                })
+            }
+            NodeKind::Notice => Work::Notice { id: idempotency_key(), body: node.input.clone() },
+            _ => {
+                // The tool gets the value that was checked, not text that its own parser might read otherwise.
+                let arguments = parse_arguments(&node.input).ok()?;
+                let files = self.files_named(&arguments).into_iter().cloned().collect();
+                let (tool, arguments) = (node.name.clone(), arguments.to_string());
+                let call = ToolWork {
+                    tool,
+                    arguments,
+                    effect: latest.effect,
+                    idempotency_key: idempotency_key(),
+                    files: Vec::new(),
+                };
+                Work::Tool(call, files)
+            }
+        })
+    }
+
+    /// The files whose handles are among the strings of `value`.
+    pub(crate) fn files_named(&self, value: &Value) -> Vec<&File> {
+        let (mut found, mut rest) = (Vec::new(), vec![value]);
+        while let Some(value) = rest.pop().filter(|_| !self.files.is_empty()) {
+            match value {
+                Value::String(text) => {
+                    found.extend(text.strip_prefix(FILE_HANDLE_PREFIX).and_then(|name| self.file(name)))
+                }
+                Value::Array(items) => rest.extend(items),
+                Value::Object(fields) => rest.extend(fields.values()),
+                _ => {}
+            }
+        }
+        found.sort_by_key(|file| &file.name);
+        found.dedup();
+        found
+    }
+
+    /// Tells this goal from any other of the same id.
+    pub fn nonce(&self) -> &str {
+        &self.accepted.nonce
+    }
+
+    pub fn trace(&self) -> &Trace {
+        static NONE: Trace = Trace { id: String::new(), parent_span: String::new() };
+        self.accepted.trace.as_ref().unwrap_or(&NONE)
+    }
+
+    /// Counts from 1.
+    pub fn run(&self) -> u32 {
+        self.run
+    }
+
+    /// Gives nothing if the node is no agent, or took no part in this run.
+    pub fn agent_run(&self, id: NodeId) -> Option<AgentRun<'_>> {
+        let node =
+            self.nodes.get(id as usize).filter(|node| node.ended_ms.is_none_or(|at| at >= self.run_started_ms))?;
+        let spent = node.agent.as_ref()?.meter.spent;
+        let own = node.outcome.as_ref().map(|outcome| outcome.reason());
+        Some(AgentRun {
+            name: &node.name,
+            parent: (id != ROOT).then_some(node.owner),
+            started_ms: node.started_ms?.max(self.run_started_ms),
+            input_tokens: spent.input_tokens,
+            output_tokens: spent.output_tokens,
+            reason: own.or(self.ended.as_ref().map(|ended| ended.reason())),
+        })
+    }
+
+    /// The sub-agents that have not finished.
+    pub fn open_sub_agents(&self) -> impl Iterator<Item = NodeId> {
+        self.open_nodes().filter(|&id| id != ROOT && self.node(id).agent.is_some())
+    }
+}
