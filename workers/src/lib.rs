@@ -3,9 +3,11 @@
 mod executor;
 mod outbound;
 mod project;
+mod runtime;
 mod secrets;
 mod tools;
 mod webhook;
 
 pub use executor::{Executor, OnText};
 pub use project::ProjectExecutor;
+pub use runtime::{Assignment, HEARTBEAT, Job, Owners, Worker};

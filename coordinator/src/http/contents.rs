@@ -1,0 +1,131 @@
+//! The routes that carry a goal's contents: events, results, files and exports.
+
+use std::convert::Infallible;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{HeaderMap, HeaderName, header};
+use axum::response::IntoResponse;
+use axum::response::sse::{Event, Sse};
+use futures_util::{StreamExt, stream};
+use muster_proto::FORMAT_VERSION;
+use muster_proto::api::{Export, Goal, Upload};
+use muster_proto::limits::{MAX_GOAL_BYTES, MAX_VALUE_BYTES};
+use serde::Deserialize;
+
+use super::Shared;
+use super::extract::{Body, Caller, Path, Query, parse};
+use crate::protocol::{Fault, FaultKind, Request, Response, mismatch};
+
+/// What tools and models wrote must never be run by a browser.
+fn inert(content_type: &'static str) -> [(HeaderName, &'static str); 3] {
+    [
+        (header::CONTENT_TYPE, content_type),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CONTENT_DISPOSITION, "attachment"),
+    ]
+}
+
+/// The goal's journal as server-sent events, live. The stream closes when the goal has ended.
+#[utoipa::path(
+    get, path = "/v1/goals/{id}/events",
+    params(("id" = String, Path), ("Last-Event-ID" = Option<u64>, Header, description = "Resume after this event")),
+    responses((status = 200, body = String, content_type = "text/event-stream"), Fault),
+)]
+pub(super) async fn events(
+    State(api): Shared,
+    _: Caller,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+) -> Result<impl IntoResponse, Fault> {
+    let after = headers.get("last-event-id").map_or(Some(0), |value| value.to_str().ok()?.parse::<u64>().ok());
+    let after = after.ok_or_else(|| FaultKind::Malformed.because("`Last-Event-ID` must be the id of an event."))?;
+    api.coordinator.ask(&id, Request::Summary).await?;
+    let pages = stream::unfold(Some(after), move |after| {
+        let (api, id) = (api.clone(), id.clone());
+        async move {
+            let (events, last) = match api.coordinator.ask(&id, Request::Events { after: after? }).await {
+                Ok(Response::Events { events, last }) => (events, last),
+                Err(fault) if fault.kind == FaultKind::Unavailable => (Vec::new(), false),
+                _ => return None,
+            };
+            let next = events.last().map(|event| event.id).or(after).filter(|_| !last);
+            let framed = events.iter().flat_map(|event| Event::default().id(event.id.to_string()).json_data(event));
+            let keep_alive = events.is_empty().then(|| Event::default().comment(""));
+            Some((stream::iter(framed.chain(keep_alive).collect::<Vec<_>>()), next))
+        }
+    });
+    Ok(Sse::new(pages.flatten().map(Ok::<_, Infallible>)))
+}
+
+/// A finished task's whole result, byte for byte.
+#[utoipa::path(
+    get, path = "/v1/goals/{id}/tasks/{task}/result", params(("id" = String, Path), ("task" = u32, Path)),
+    responses((status = 200, body = String), Fault),
+)]
+pub(super) async fn result(
+    State(api): Shared,
+    _: Caller,
+    Path((id, task)): Path<(String, u32)>,
+) -> Result<impl IntoResponse, Fault> {
+    let Response::Text(text) = api.coordinator.ask(&id, Request::Result { task }).await? else {
+        return Err(mismatch());
+    };
+    Ok((inert("text/plain; charset=utf-8"), text))
+}
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Named {
+    /// The file's name, without any folder.
+    name: String,
+}
+
+/// Upload a file, to attach to a goal or a message within a day.
+#[utoipa::path(
+    post, path = "/v1/files", params(Named), request_body(content = String, content_type = "application/octet-stream"),
+    responses((status = 200, body = Upload), Fault),
+)]
+pub(super) async fn upload(
+    State(api): Shared,
+    _: Caller,
+    Query(named): Query<Named>,
+    mut body: Body<MAX_VALUE_BYTES>,
+) -> Result<Json<Upload>, Fault> {
+    api.coordinator.upload(named.name, body.take()).await.map(Json)
+}
+
+/// A file that was attached to the goal, or made by it.
+#[utoipa::path(
+    get, path = "/v1/goals/{id}/files/{name}", params(("id" = String, Path), ("name" = String, Path)),
+    responses((status = 200, body = String, content_type = "application/octet-stream"), Fault),
+)]
+pub(super) async fn download(
+    State(api): Shared,
+    _: Caller,
+    Path((id, name)): Path<(String, String)>,
+) -> Result<impl IntoResponse, Fault> {
+    Ok((inert("application/octet-stream"), api.coordinator.file(&id, name).await?))
+}
+
+/// The whole goal: its definitions, its journal and its files.
+#[utoipa::path(get, path = "/v1/goals/{id}/export", params(("id" = String, Path)), responses((status = 200, body = Object), Fault))]
+pub(super) async fn export(State(api): Shared, _: Caller, Path(id): Path<String>) -> Result<Json<Export>, Fault> {
+    api.coordinator.export(&id).await.map(Json)
+}
+
+/// Bring an exported goal back. If it has not ended it goes on, and each of its writes then needs approval.
+#[utoipa::path(post, path = "/v1/imports", request_body = Object, responses((status = 200, body = Goal), Fault))]
+pub(super) async fn import(State(api): Shared, _: Caller, mut body: Body<MAX_GOAL_BYTES>) -> Result<Json<Goal>, Fault> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u64,
+    }
+    let json = body.take();
+    let Versioned { format } = parse(&json)?;
+    if format != u64::from(FORMAT_VERSION) {
+        return Err(FaultKind::Invalid
+            .because(format!("The export has format {format}, and this Muster reads format {FORMAT_VERSION}.")));
+    }
+    api.coordinator.import(parse(&json)?).await.map(Json)
+}

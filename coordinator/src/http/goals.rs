@@ -1,0 +1,123 @@
+//! The routes that make, show and steer goals.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{HeaderMap, StatusCode};
+use muster_proto::api::{Answer, Goal, GoalPage, NewGoal, NewMessage, Task};
+use muster_proto::limits::MAX_VALUE_BYTES;
+use muster_telemetry::SpanRef;
+use serde::Deserialize;
+
+use super::extract::{Body, Caller, Path, Query};
+use super::{Api, Shared};
+use crate::listing::Filter;
+use crate::protocol::{Fault, Request};
+
+/// Room for the largest value, with JSON's escapes.
+type JsonBody = Body<{ 2 * MAX_VALUE_BYTES }>;
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Wait {
+    /// Reply only when the goal has ended or waits for a person.
+    #[serde(default)]
+    wait: bool,
+}
+
+impl Wait {
+    async fn reply(self, api: &Api, goal: Goal) -> Result<Json<Goal>, Fault> {
+        Ok(Json(if self.wait { api.coordinator.wait(goal).await? } else { goal }))
+    }
+}
+
+/// Submit a goal. The reply comes once it is stored.
+#[utoipa::path(post, path = "/v1/goals", params(Wait), request_body = NewGoal, responses((status = 200, body = Goal), Fault))]
+pub(super) async fn submit(
+    State(api): Shared,
+    caller: Caller,
+    Query(wait): Query<Wait>,
+    headers: HeaderMap,
+    mut body: JsonBody,
+) -> Result<Json<Goal>, Fault> {
+    let parent = headers.get("traceparent").and_then(|value| SpanRef::parse(value.to_str().ok()?));
+    let goal = Box::pin(api.coordinator.submit(body.json()?, &caller.0, parent)).await?;
+    drop((body, headers));
+    wait.reply(&api, goal).await
+}
+
+/// List goals: those at work first, then the rest, the most recently active first.
+#[utoipa::path(get, path = "/v1/goals", params(Filter), responses((status = 200, body = GoalPage), Fault))]
+pub(super) async fn list(State(api): Shared, _: Caller, Query(filter): Query<Filter>) -> Result<Json<GoalPage>, Fault> {
+    api.coordinator.list(filter).await.map(Json)
+}
+
+/// Show a goal.
+#[utoipa::path(get, path = "/v1/goals/{id}", params(("id" = String, Path), Wait), responses((status = 200, body = Goal), Fault))]
+pub(super) async fn show(
+    State(api): Shared,
+    _: Caller,
+    Path(id): Path<String>,
+    Query(wait): Query<Wait>,
+) -> Result<Json<Goal>, Fault> {
+    let goal = api.coordinator.ask(&id, Request::View).await?.into_goal()?;
+    wait.reply(&api, goal).await
+}
+
+/// Delete an ended goal, with its files. Its id cannot be used again.
+#[utoipa::path(delete, path = "/v1/goals/{id}", params(("id" = String, Path)), responses((status = 204), Fault))]
+pub(super) async fn delete(State(api): Shared, _: Caller, Path(id): Path<String>) -> Result<StatusCode, Fault> {
+    api.coordinator.ask(&id, Request::Delete { unchanged_since_ms: None }).await.map(|_| StatusCode::NO_CONTENT)
+}
+
+/// Answer an approval, a question or an unknown outcome. The first answer wins, and a second gets 409.
+#[utoipa::path(
+    post, path = "/v1/goals/{id}/requests/{request_id}",
+    params(("id" = String, Path), ("request_id" = String, Path), Wait),
+    request_body = Answer, responses((status = 200, body = Goal), Fault),
+)]
+pub(super) async fn answer(
+    State(api): Shared,
+    caller: Caller,
+    Path((id, request)): Path<(String, String)>,
+    Query(wait): Query<Wait>,
+    mut body: JsonBody,
+) -> Result<Json<Goal>, Fault> {
+    let goal = api.coordinator.answer(&id, &request, body.json()?, &caller.0).await?;
+    drop(body);
+    wait.reply(&api, goal).await
+}
+
+/// Steer a running goal, raise its limits, or continue an ended one.
+#[utoipa::path(
+    post, path = "/v1/goals/{id}/messages", params(("id" = String, Path), Wait),
+    request_body = NewMessage, responses((status = 200, body = Goal), Fault),
+)]
+pub(super) async fn send(
+    State(api): Shared,
+    caller: Caller,
+    Path(id): Path<String>,
+    Query(wait): Query<Wait>,
+    mut body: JsonBody,
+) -> Result<Json<Goal>, Fault> {
+    let goal = api.coordinator.send(&id, body.json()?, &caller.0).await?;
+    drop(body);
+    wait.reply(&api, goal).await
+}
+
+/// Stop the whole tree. A write that has its permit runs to its end first.
+#[utoipa::path(post, path = "/v1/goals/{id}/cancel", params(("id" = String, Path), Wait), responses((status = 200, body = Goal), Fault))]
+pub(super) async fn cancel(
+    State(api): Shared,
+    caller: Caller,
+    Path(id): Path<String>,
+    Query(wait): Query<Wait>,
+) -> Result<Json<Goal>, Fault> {
+    let goal = api.coordinator.ask(&id, Request::Cancel { caller: caller.0.to_string() }).await?.into_goal()?;
+    wait.reply(&api, goal).await
+}
+
+/// The goal's tree of agents, turns and calls, parents before children.
+#[utoipa::path(get, path = "/v1/goals/{id}/tasks", params(("id" = String, Path)), responses((status = 200, body = Vec<Task>), Fault))]
+pub(super) async fn tasks(State(api): Shared, _: Caller, Path(id): Path<String>) -> Result<Json<Vec<Task>>, Fault> {
+    api.coordinator.tasks(&id).await.map(Json)
+}

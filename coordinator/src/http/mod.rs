@@ -1,0 +1,108 @@
+//! The HTTP API.
+
+mod contents;
+mod extract;
+mod goals;
+mod problem;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::extract::State;
+use axum::routing::{get, post};
+use axum::serve::ListenerExt;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+
+use crate::Coordinator;
+use crate::protocol::{Fault, FaultKind};
+use extract::{BodyBudget, Tokens};
+
+/// Answers under way get this long to leave. Streams and waits are then cut, and their clients ask again.
+const LAST_ANSWERS: Duration = Duration::from_millis(200);
+
+struct Api {
+    coordinator: Coordinator,
+    tokens: Tokens,
+    bodies: BodyBudget,
+}
+
+type Shared = State<Arc<Api>>;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Muster", description = "Submit goals to teams of agents, watch them, and answer what they ask."),
+    paths(
+        goals::submit, goals::list, goals::show, goals::delete, goals::answer, goals::send, goals::cancel, goals::tasks,
+        contents::events, contents::result, contents::upload, contents::download, contents::export, contents::import,
+        health, readiness,
+    ),
+    components(schemas(muster_proto::api::Problem)),
+    security(("token" = [])),
+)]
+struct Description;
+
+/// Serves until `stop`. Each token comes with the name of the caller who holds it.
+pub async fn serve(
+    listener: TcpListener,
+    coordinator: Coordinator,
+    tokens: Vec<(String, String)>,
+    stop: CancellationToken,
+) {
+    let api = Arc::new(Api { coordinator, tokens: Tokens::new(tokens), bodies: BodyBudget::default() });
+    let router = Router::new()
+        .route("/v1/goals", post(goals::submit).get(goals::list))
+        .route("/v1/goals/{id}", get(goals::show).delete(goals::delete))
+        .route("/v1/goals/{id}/requests/{request_id}", post(goals::answer))
+        .route("/v1/goals/{id}/messages", post(goals::send))
+        .route("/v1/goals/{id}/cancel", post(goals::cancel))
+        .route("/v1/goals/{id}/tasks", get(goals::tasks))
+        .route("/v1/goals/{id}/tasks/{task}/result", get(contents::result))
+        .route("/v1/goals/{id}/events", get(contents::events))
+        .route("/v1/goals/{id}/files/{name}", get(contents::download))
+        .route("/v1/goals/{id}/export", get(contents::export))
+        .route("/v1/files", post(contents::upload))
+        .route("/v1/imports", post(contents::import))
+        .route("/healthz", get(health))
+        .route("/readyz", get(readiness))
+        .route("/openapi.json", get(description))
+        .fallback(async || FaultKind::NotFound.because("There is no such route. /openapi.json lists them."))
+        .method_not_allowed_fallback(async || {
+            FaultKind::MethodNotAllowed.because("The route does not take this method.")
+        })
+        .with_state(api);
+    let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+    let serving =
+        axum::serve(listener, router.into_make_service()).with_graceful_shutdown(stop.clone().cancelled_owned());
+    tokio::select! {
+        _ = serving => {}
+        () = async { stop.cancelled().await; tokio::time::sleep(LAST_ANSWERS).await } => {}
+    }
+}
+
+/// Whether the process runs.
+#[utoipa::path(get, path = "/healthz", security(()), responses((status = 200, body = String)))]
+async fn health() -> &'static str {
+    "ok\n"
+}
+
+/// Whether the coordinator can take goals.
+#[utoipa::path(get, path = "/readyz", security(()), responses((status = 200, body = String), Fault))]
+async fn readiness(State(api): Shared) -> Result<&'static str, Fault> {
+    api.coordinator
+        .is_ready()
+        .then_some("ok\n")
+        .ok_or_else(|| FaultKind::Unavailable.because("The coordinator is stopping, or cannot store."))
+}
+
+async fn description() -> axum::Json<utoipa::openapi::OpenApi> {
+    let mut description = Description::openapi();
+    description
+        .components
+        .get_or_insert_default()
+        .add_security_scheme("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer)));
+    axum::Json(description)
+}

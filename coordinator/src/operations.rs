@@ -1,0 +1,179 @@
+//! What a front can do with goals, in the API's own types.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use muster_agent::text::{excerpt, from_value};
+use muster_bus::{Bus, Shelf, StoreError, sha256, subjects};
+use muster_proto::api::{self, Status, TaskState};
+use muster_proto::limits::{MAX_FILES_BYTES, is_file_name, is_name};
+use muster_proto::{Accepted, Attachment, FORMAT_VERSION, File, Limits, Messaged, Trace};
+use muster_telemetry::SpanRef;
+use prost::Message;
+use serde_json::Value;
+
+use crate::protocol::{Fault, FaultKind, Request, Response, mismatch};
+use crate::{Coordinator, liveness};
+
+const MOST_FILES: usize = 10_000;
+const MOST_CONSTRAINT_BYTES: usize = 64 << 10;
+
+/// Describes attachments, and gives their contents with the hashes to store them under.
+pub(crate) fn shelve(attachments: Vec<Attachment>) -> (Vec<File>, Vec<(String, Bytes)>) {
+    let describe = |Attachment { name, content }| {
+        let (name, hash) = (if is_file_name(&name) { name } else { "file".to_owned() }, sha256(&content));
+        (File { name, hash: hash.clone(), size: content.len() as u64 }, (hash, content))
+    };
+    attachments.into_iter().map(describe).unzip()
+}
+
+pub(crate) async fn collect_uploads(bus: &Bus, ids: &[String]) -> Result<Vec<Attachment>, Fault> {
+    let too_much = || {
+        FaultKind::TooLarge
+            .because(format!("One request takes {MOST_FILES} files and {} MiB of them at most.", MAX_FILES_BYTES >> 20))
+    };
+    let (mut attachments, mut bytes) = (Vec::new(), 0);
+    for id in ids.get(..).filter(|ids| ids.len() <= MOST_FILES).ok_or_else(too_much)? {
+        let unknown = || {
+            FaultKind::Invalid.because(format!(
+                "There is no upload `{}`: `files` takes ids from POST /v1/files, for a day.",
+                excerpt(id, 100)
+            ))
+        };
+        let (upload, hash) = id.split_once('-').filter(|(upload, _)| is_name(upload)).ok_or_else(unknown)?;
+        let stored = match bus.get_blob(Shelf::Upload(upload), hash).await {
+            Err(StoreError::Unreadable(_)) => return Err(unknown()),
+            stored => stored?,
+        };
+        let attachment = Attachment::decode(stored).map_err(|_| unknown())?;
+        bytes += attachment.content.len();
+        if bytes > MAX_FILES_BYTES {
+            return Err(too_much());
+        }
+        attachments.push(attachment);
+    }
+    Ok(attachments)
+}
+
+fn limits(limits: Option<api::Limits>) -> Result<Option<Limits>, Fault> {
+    limits
+        .as_ref()
+        .map(Limits::try_from)
+        .transpose()
+        .map_err(|fault| FaultKind::Invalid.because(format!("In `limits`, {fault}.")))
+}
+
+fn text(input: Option<Value>) -> String {
+    input.filter(|input| !input.is_null()).map(from_value).unwrap_or_default()
+}
+
+impl Coordinator {
+    /// Returns once the goal is stored. `parent` is the caller's span, if it has one.
+    pub async fn submit(&self, goal: api::NewGoal, caller: &str, parent: Option<SpanRef>) -> Result<api::Goal, Fault> {
+        if goal.constraints.iter().map(|constraint| constraint.len() + 1).sum::<usize>() > MOST_CONSTRAINT_BYTES {
+            return Err(FaultKind::TooLarge
+                .because(format!("`constraints` may be {} KiB at most.", MOST_CONSTRAINT_BYTES >> 10)));
+        }
+        let trace = Trace {
+            id: format!("{:032x}", parent.map_or_else(|| self.node.bus.random().max(1), |parent| parent.trace)),
+            parent_span: parent.map(|parent| format!("{:016x}", parent.span)).unwrap_or_default(),
+        };
+        let accepted = Accepted {
+            agent: goal.agent.unwrap_or_default(),
+            limits: limits(goal.limits)?,
+            constraints: goal.constraints,
+            caller: caller.to_owned(),
+            trace: Some(trace),
+            nonce: self.node.bus.new_id(),
+            ..Accepted::default()
+        };
+        let request = Request::Submit { input: text(Some(goal.input)), accepted, uploads: goal.files };
+        let is_new = goal.id.is_none();
+        self.ask_as(&goal.id.unwrap_or_else(|| self.node.bus.new_id()), request, is_new).await?.into_goal()
+    }
+
+    pub async fn send(&self, goal: &str, message: api::NewMessage, caller: &str) -> Result<api::Goal, Fault> {
+        let id = message.id.unwrap_or_else(|| self.node.bus.new_id());
+        if !is_name(&id) {
+            return Err(FaultKind::Invalid.because("A message's id is 1 to 64 letters, digits, `_` and `-`."));
+        }
+        let (input, limits, caller) = (text(message.input), limits(message.limits)?, caller.to_owned());
+        let request = Request::Message {
+            message: Messaged { id, input, limits, caller, files: Vec::new() },
+            uploads: message.files,
+        };
+        self.ask(goal, request).await?.into_goal()
+    }
+
+    pub async fn answer(
+        &self,
+        goal: &str,
+        request: &str,
+        answer: api::Answer,
+        caller: &str,
+    ) -> Result<api::Goal, Fault> {
+        let (request, caller, operation) = (request.to_owned(), caller.to_owned(), self.node.bus.new_id());
+        self.ask(goal, Request::Answer { request, answer, caller, operation }).await?.into_goal()
+    }
+
+    /// Returns when the goal has ended or waits for a person. It outlasts any outage, since the goal is stored.
+    pub async fn wait(&self, mut goal: api::Goal) -> Result<api::Goal, Fault> {
+        while goal.status == Status::Running {
+            match self.ask(&goal.id, Request::Rest).await {
+                Err(fault) if fault.kind == FaultKind::Unavailable => {}
+                answer => goal = answer?.into_goal()?,
+            }
+        }
+        Ok(goal)
+    }
+
+    /// The goal's tree. A queued task that no worker serves says so.
+    pub async fn tasks(&self, goal: &str) -> Result<Vec<api::Task>, Fault> {
+        let Response::Tasks(mut tasks) = self.ask(goal, Request::Tasks).await? else { return Err(mismatch()) };
+        let queued_in = |task: &api::Task| task.pool.clone().filter(|_| task.state == TaskState::Queued);
+        for pool in tasks.iter().filter_map(queued_in).collect::<BTreeSet<_>>() {
+            if !liveness::is_anyone_on(&self.node.bus, &subjects::pool(&pool)).await {
+                let note = format!("No worker serves the pool `{pool}`. Start one with: muster worker --pool {pool}");
+                let unserved = tasks.iter_mut().filter(|task| queued_in(task).as_ref() == Some(&pool));
+                unserved.for_each(|task| task.note = Some(note.clone()));
+            }
+        }
+        Ok(tasks)
+    }
+
+    pub async fn upload(&self, name: String, content: Bytes) -> Result<api::Upload, Fault> {
+        if !is_file_name(&name) {
+            return Err(
+                FaultKind::Invalid.because("A file's `name` is 1 to 255 bytes, with no slash or control character.")
+            );
+        }
+        let (upload, size) = (self.node.bus.new_id(), content.len() as u64);
+        let stored = Bytes::from(Attachment { name: name.clone(), content }.encode_to_vec());
+        let hash = sha256(&stored);
+        self.node.bus.put_blob(Shelf::Upload(&upload), &hash, &stored).await?;
+        Ok(api::Upload { id: format!("{upload}-{hash}"), name, size })
+    }
+
+    pub async fn file(&self, goal: &str, name: String) -> Result<Bytes, Fault> {
+        let Response::File(file) = self.ask(goal, Request::File { name }).await? else { return Err(mismatch()) };
+        Ok(self.node.bus.get_blob(Shelf::Goal(goal), &file.hash).await?)
+    }
+
+    /// It comes from the owner, so it includes what is still only in a log.
+    pub async fn export(&self, goal: &str) -> Result<api::Export, Fault> {
+        let Response::Journal { definitions, entries, files: listed } = self.ask(goal, Request::Journal).await? else {
+            return Err(mismatch());
+        };
+        let mut files = BTreeMap::new();
+        for file in listed {
+            let content = self.node.bus.get_blob(Shelf::Goal(goal), &file.hash).await?;
+            files.insert(file.hash, BASE64_STANDARD.encode(content));
+        }
+        Ok(api::Export { format: FORMAT_VERSION, id: goal.to_owned(), definitions, entries, files })
+    }
+
+    pub async fn import(&self, export: api::Export) -> Result<api::Goal, Fault> {
+        self.ask(&export.id.clone(), Request::Import(Box::new(export))).await?.into_goal()
+    }
+}

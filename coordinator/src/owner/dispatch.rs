@@ -1,0 +1,235 @@
+//! Gets a goal's attempts to workers, and notices when the queue has lost one or its holder has gone.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_agent::{Attempt, AttemptKey, Effect, Goal, Input, Work};
+use muster_bus::subjects::{self, Route};
+use muster_proto::{AttemptId, NodeKind, Recall, Task};
+use muster_workers::{Assignment, HEARTBEAT, Job};
+use prost::Message;
+use tokio::time::Instant;
+
+use super::Owner;
+use super::spans::agent_span;
+use crate::fleet::{QueueWatch, WorkerWatch};
+use crate::tenure::Tenure;
+
+/// A goal has at most this many unclaimed tasks in a pool's queue, so a large one cannot crowd out the rest.
+const WINDOW: usize = 32;
+/// How long a task that is safe to repeat may be started without asking. No second copy is sent within it.
+const HEAD_START: Duration = Duration::from_millis(200);
+const LARGEST_HEAD_START_BYTES: usize = 16 << 10;
+const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
+/// With nothing in a queue, only silence is looked for, and that takes seconds.
+const SLOW_SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+const LONGEST_SILENCE: Duration = HEARTBEAT.saturating_mul(4);
+/// A task lost from a queue that never empties is sent again after this, and then ever more rarely.
+const FIRST_BLIND_RESEND: Duration = Duration::from_secs(30);
+
+struct Offer {
+    sent: Instant,
+    patience: Duration,
+}
+
+/// A goal's tasks for one pool.
+struct Lane {
+    /// With whether each may have a head start.
+    unsent: VecDeque<(AttemptKey, bool)>,
+    offers: BTreeMap<AttemptKey, Offer>,
+    queue: Arc<QueueWatch>,
+}
+
+struct Holding {
+    worker: Arc<WorkerWatch>,
+    /// Added up in sweeps rather than read off the clock, so that our own freeze is not taken for the worker's.
+    silence: Duration,
+}
+
+#[derive(Default)]
+pub(super) struct Dispatcher {
+    lanes: BTreeMap<String, Lane>,
+    holdings: BTreeMap<AttemptKey, Holding>,
+    /// The time of the next sweep, and the interval that it ends.
+    sweep: Option<(Instant, Duration)>,
+    /// Until then, a former owner's head starts may still be taken.
+    quiet_until: Option<Instant>,
+    /// The running hashes of sub-agents' histories, by node.
+    pub(super) histories: BTreeMap<u32, Vec<[u8; 32]>>,
+}
+
+impl Dispatcher {
+    pub(super) fn next_sweep(&self) -> Option<Instant> {
+        self.sweep.map(|(at, _)| at)
+    }
+
+    pub(super) fn sweep_is_due(&self) -> bool {
+        self.next_sweep().is_some_and(|at| at <= Instant::now())
+    }
+
+    fn add(&mut self, tenure: &Arc<Tenure>, attempt: Attempt<'_>, head_start: bool) {
+        let lane = self.lanes.entry(attempt.pool.to_owned());
+        let lane = lane.or_insert_with(|| Lane {
+            unsent: VecDeque::new(),
+            offers: BTreeMap::new(),
+            queue: tenure.watch_queue(attempt.pool),
+        });
+        lane.unsent.push_back((attempt.key, head_start));
+    }
+
+    fn watch_holder(&mut self, tenure: &Arc<Tenure>, key: AttemptKey, worker: &str) {
+        self.holdings.insert(key, Holding { worker: tenure.watch_worker(worker), silence: Duration::ZERO });
+    }
+
+    pub(super) fn hear_from_holder(&mut self, tenure: &Arc<Tenure>, attempt: Attempt<'_>) {
+        // What we have started in this very process cannot be lost without us.
+        let watched = |worker: &&str| *worker != tenure.holder.worker || self.holdings.contains_key(&attempt.key);
+        if let Some(worker) = attempt.worker.filter(watched) {
+            self.watch_holder(tenure, attempt.key, worker);
+        }
+    }
+
+    pub(super) fn forget_holder(&mut self, key: AttemptKey) {
+        self.holdings.remove(&key);
+    }
+}
+
+fn route(attempt: Attempt<'_>) -> Route {
+    Route::new(attempt.kind == NodeKind::Turn, attempt.name, attempt.pool)
+}
+
+fn attempt_id(goal: &Goal, key: AttemptKey) -> AttemptId {
+    AttemptId { goal: goal.id().to_owned(), node: key.node, attempt: key.attempt }
+}
+
+fn unclaimed(goal: &Goal, key: AttemptKey) -> Option<Attempt<'_>> {
+    goal.attempt(key).filter(|attempt| attempt.worker.is_none())
+}
+
+fn send(tenure: &Tenure, goal: &Goal, attempt: Attempt<'_>, head_start: bool) {
+    let bus = &tenure.node.bus;
+    // Later attempts are always claimed, so that a task which kills its worker at once is counted.
+    let work = (head_start && attempt.repeatable && attempt.key.attempt == 1).then(|| goal.work(attempt.key)).flatten();
+    let head_start = match work {
+        Some(Work::Tool(work, files)) if files.is_empty() && work.arguments.len() <= LARGEST_HEAD_START_BYTES => {
+            Some(work)
+        }
+        _ => None,
+    };
+    let task = Task {
+        id: Some(attempt_id(goal, attempt.key)),
+        agent_node: (attempt.kind == NodeKind::Turn).then_some(attempt.agent),
+        head_start,
+        start_by_ms: bus.now_ms() + HEAD_START.as_millis() as u64,
+    };
+    let traceparent = agent_span(goal, attempt.agent).map(|span| span.traceparent());
+    bus.enqueue(&route(attempt).tasks(), traceparent, task.encode_to_vec().into());
+}
+
+impl Owner {
+    /// The step behind the effects is stored. The goal may have moved on since, so each is checked against it.
+    pub(super) fn carry_out(&mut self, effects: Vec<Effect>) {
+        let (Ok(goal), node) = (&self.goal, &self.tenure.node) else { return };
+        for effect in effects {
+            match effect {
+                Effect::Enqueue(key) => {
+                    unclaimed(goal, key)
+                        .into_iter()
+                        .for_each(|attempt| self.dispatcher.add(&self.tenure, attempt, true));
+                }
+                Effect::RunHere(key) => {
+                    let job = match goal.work(key) {
+                        Some(Work::Turn(prompt)) => Job::Turn(prompt),
+                        Some(Work::Notice { id, body }) => Job::Notice { id, body },
+                        _ => continue,
+                    };
+                    let Some(attempt) = goal.attempt(key) else { continue };
+                    let assignment = Assignment {
+                        id: attempt_id(goal, key),
+                        route: route(attempt),
+                        parent: agent_span(goal, attempt.agent),
+                    };
+                    node.worker.run_granted(assignment, self.tenure.holder.clone(), job);
+                }
+                Effect::Recall { key, worker: Some(worker) } if worker == node.worker.id() => {
+                    node.worker.recall(&attempt_id(goal, key))
+                }
+                Effect::Recall { key, worker: Some(worker) } => {
+                    let recall = Recall { id: Some(attempt_id(goal, key)) };
+                    node.bus.publish(&subjects::worker(&worker), recall.encode_to_vec().into());
+                }
+                Effect::Recall { worker: None, .. } => {}
+            }
+        }
+    }
+
+    /// Carries on with the attempts that a former owner left.
+    pub(super) fn take_up_attempts(&mut self) {
+        let Ok(goal) = &self.goal else { return };
+        for attempt in goal.attempts() {
+            match attempt.worker {
+                Some(worker) => self.dispatcher.watch_holder(&self.tenure, attempt.key, worker),
+                None => {
+                    self.dispatcher.add(&self.tenure, attempt, false);
+                    self.dispatcher.quiet_until = Some(Instant::now() + HEAD_START);
+                }
+            }
+        }
+    }
+
+    /// Fills each lane's window.
+    pub(super) fn dispatch(&mut self) {
+        let (Ok(goal), dispatcher, false) = (&self.goal, &mut self.dispatcher, self.handing_over) else { return };
+        let now = Instant::now();
+        let quiet = dispatcher.quiet_until.is_some_and(|until| now < until);
+        dispatcher.lanes.retain(|_, lane| {
+            lane.offers.retain(|&key, _| unclaimed(goal, key).is_some());
+            while let Some((key, head_start)) = lane.unsent.pop_front_if(|_| !quiet && lane.offers.len() < WINDOW) {
+                if let Some(attempt) = unclaimed(goal, key) {
+                    send(&self.tenure, goal, attempt, head_start);
+                    lane.offers.insert(key, Offer { sent: now, patience: FIRST_BLIND_RESEND });
+                }
+            }
+            !lane.offers.is_empty() || !lane.unsent.is_empty()
+        });
+        let interval = if dispatcher.lanes.is_empty() { SLOW_SWEEP_INTERVAL } else { SWEEP_INTERVAL };
+        if dispatcher.lanes.is_empty() && dispatcher.holdings.is_empty() {
+            dispatcher.sweep = None;
+        } else if dispatcher.sweep.is_none_or(|(at, _)| at > now + interval) {
+            dispatcher.sweep = Some((now + interval, interval));
+        }
+    }
+
+    /// Sends again what the queue has lost, and counts holders' silence.
+    pub(super) fn sweep(&mut self) {
+        let (Some((_, interval)), Ok(goal), now) = (self.dispatcher.sweep.take(), &self.goal, Instant::now()) else {
+            return;
+        };
+        for lane in self.dispatcher.lanes.values_mut() {
+            for (&key, offer) in &mut lane.offers {
+                let blind = now > offer.sent + offer.patience;
+                if let Some(attempt) =
+                    unclaimed(goal, key).filter(|_| blind || lane.queue.emptied_after(offer.sent + HEAD_START))
+                {
+                    send(&self.tenure, goal, attempt, false);
+                    *offer = Offer { sent: now, patience: if blind { offer.patience * 2 } else { offer.patience } };
+                }
+            }
+        }
+        let can_hear = self.tenure.node.bus.is_steady() && self.tenure.is_confirmed();
+        self.dispatcher.holdings.retain(|&key, holding| {
+            holding.silence = if can_hear { holding.silence + interval } else { Duration::ZERO };
+            goal.attempt(key).is_some()
+        });
+    }
+
+    pub(super) async fn give_up_on_lost_holders(&mut self) {
+        let is_lost =
+            |_: &AttemptKey, holding: &mut Holding| holding.worker.is_gone() || holding.silence >= LONGEST_SILENCE;
+        let lost: Vec<AttemptKey> = self.dispatcher.holdings.extract_if(.., is_lost).map(|(key, _)| key).collect();
+        for key in lost {
+            self.feed(Input::Lost(key)).await;
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What workers tell an owner: claims, heartbeats and results.
+
+use std::sync::Arc;
+
+use muster_agent::{AttemptKey, Finding, Work};
+use muster_bus::subjects::Route;
+use muster_bus::{Shelf, StoreError};
+use muster_proto::limits::is_name;
+use muster_proto::{
+    Attachment, Claim, Failure, HistoryPrefix, Holder, Prompt, Report, Ruling, Standing, TurnWork, report::Kind, ruling,
+};
+use prost::Message;
+use sha2::{Digest, Sha256};
+
+use super::{Owner, Respond};
+use crate::operations::shelve;
+use crate::protocol::FaultKind;
+
+fn ruling(standing: Standing) -> Ruling {
+    Ruling { standing: standing.into(), work: None }
+}
+
+impl Owner {
+    pub(super) async fn on_report(&mut self, route: Route, report: Report, respond: Respond<Ruling>) {
+        let (Some(id), Some(holder), Some(kind)) = (report.id, report.holder, report.kind) else { return };
+        if !self.adopted {
+            Box::pin(self.adopt(false)).await;
+        }
+        let key = AttemptKey { node: id.node, attempt: id.attempt };
+        // A worker may speak only for the tools and agents on whose subjects it may publish.
+        let own_route = self.goal.as_ref().ok().and_then(|goal| goal.subject_of(key.node));
+        let is_own = own_route.is_some_and(|(is_turn, name, pool)| route == Route::new(is_turn, name, pool));
+        let ruled = match kind {
+            _ if self.lacks_goal(FaultKind::Deleted) => Some(ruling(Standing::Settled)),
+            _ if !is_own || !is_name(&holder.worker) => Some(ruling(Standing::Undecided)),
+            Kind::Claim(claim) => Box::pin(self.on_claim(key, holder, claim)).await,
+            Kind::Decision(decision) => self.on_finding(key, &holder, Finding::Decision(decision), Vec::new()).await,
+            Kind::Failure(failure) => self.on_finding(key, &holder, Finding::Failure(failure), Vec::new()).await,
+            Kind::Output(output) => {
+                let (files, blobs) = shelve(output.files);
+                self.on_finding(key, &holder, Finding::Output { text: output.text, files }, blobs).await
+            }
+        };
+        if let Some(ruled) = ruled {
+            self.respond(respond, ruled);
+        }
+    }
+
+    async fn on_finding(
+        &mut self,
+        key: AttemptKey,
+        holder: &Holder,
+        finding: Finding,
+        blobs: Vec<(String, bytes::Bytes)>,
+    ) -> Option<Ruling> {
+        let Ok((standing, step)) = self.decide(|goal, context| Ok(goal.report(key, holder, finding, context))) else {
+            return Some(ruling(Standing::Undecided));
+        };
+        if self.goal.as_ref().is_ok_and(|goal| goal.attempt(key).is_none()) {
+            self.dispatcher.forget_holder(key);
+        }
+        self.commit(step, blobs).await;
+        Some(ruling(standing))
+    }
+
+    async fn on_claim(&mut self, key: AttemptKey, holder: Holder, claim: Claim) -> Option<Ruling> {
+        let Ok((standing, step)) = self.decide(|goal, context| Ok(goal.claim(key, holder.clone(), context))) else {
+            return Some(ruling(Standing::Undecided));
+        };
+        self.commit(step, Vec::new()).await;
+        let goal = self.goal.as_ref().ok()?;
+        let Some(attempt) = goal.attempt(key).filter(|_| standing == Standing::Granted) else {
+            return Some(ruling(standing));
+        };
+        self.dispatcher.hear_from_holder(&self.tenure, attempt);
+        let work = match goal.work(key).filter(|_| claim.wants_work) {
+            Some(Work::Turn(prompt)) => {
+                let hashes = self.dispatcher.histories.entry(attempt.agent).or_default();
+                Some(ruling::Work::Turn(turn_work(prompt, hashes, claim.cached)))
+            }
+            Some(Work::Tool(mut work, files)) => {
+                for file in files {
+                    match self.tenure.node.bus.get_blob(Shelf::Goal(&self.id), &file.hash).await {
+                        Ok(content) => work.files.push(Attachment { name: file.name, content }),
+                        Err(StoreError::Unreadable(fault)) => {
+                            let failure =
+                                Failure::permanent(format!("The file `{}` cannot be read: {fault}.", file.name));
+                            return self.on_finding(key, &holder, Finding::Failure(failure), Vec::new()).await;
+                        }
+                        Err(_) => return None,
+                    }
+                }
+                Some(ruling::Work::Tool(work))
+            }
+            Some(Work::Notice { .. }) | None => None,
+        };
+        Some(Ruling { work, ..ruling(standing) })
+    }
+}
+
+/// Leaves out the start of the history if the worker has it. `hashes[n]` names its first `n + 1` messages.
+fn turn_work(prompt: Prompt, hashes: &mut Vec<[u8; 32]>, cached: Option<HistoryPrefix>) -> TurnWork {
+    for message in prompt.messages.iter().skip(hashes.len()) {
+        let before = hashes.last().copied().unwrap_or_default();
+        hashes.push(Sha256::new().chain_update(before).chain_update(message.encode_to_vec()).finalize().into());
+    }
+    let prefix = |length: usize| {
+        let hash = hashes.get(length.checked_sub(1)?)?.to_vec().into();
+        Some(HistoryPrefix { length: length as u32, hash })
+    };
+    let cached = cached
+        .filter(|cached| prefix(cached.length as usize).as_ref() == Some(cached))
+        .map_or(0, |cached| cached.length);
+    TurnWork {
+        model: prompt.model,
+        system: prompt.system.to_string(),
+        tools: prompt.tools.to_vec(),
+        cached,
+        whole: prefix(prompt.messages.len()),
+        messages: prompt.messages.into_iter().skip(cached as usize).map(Arc::unwrap_or_clone).collect(),
+        max_output_tokens: prompt.max_output_tokens,
+    }
+}

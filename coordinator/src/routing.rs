@@ -1,0 +1,122 @@
+//! Takes a request or a report to its goal's owner, in this process or another.
+
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use muster_bus::subjects::{self, Route, partition_of};
+use muster_bus::{Backoff, Bus};
+use muster_proto::limits::is_name;
+use muster_proto::{Report, Ruling};
+use muster_workers::Owners;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout_at};
+
+use crate::owner::{LOCAL_WAIT, Mail};
+use crate::protocol::{Answered, FaultKind, Forwarded, Request};
+use crate::tenure::Tenure;
+use crate::{Coordinator, Seat, lock};
+
+/// Longer than a takeover from a frozen owner.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(12);
+/// Longer than an owner keeps a waiting request from another coordinator.
+const FORWARD_TIMEOUT: Duration = Duration::from_secs(4);
+const MOST_UNSTORED_BYTES: usize = 64 << 20;
+
+impl Tenure {
+    /// Hands mail to its goal, or turns it away.
+    pub(crate) fn deliver(self: &Arc<Self>, goal: &str, mail: Mail, is_new: bool) {
+        let refusal = match &mail {
+            _ if !self.is_confirmed() => return,
+            Mail::Request { request, .. } if request.changes_goal() && self.log.is_failing() => FaultKind::Unavailable
+                .because("Muster cannot store anything now, so it takes no changes. Try again shortly."),
+            Mail::Request { request, .. } if request.creates_goal() && self.is_overloaded() => {
+                FaultKind::Overloaded.because("Muster has as many open goals as it takes. Try again shortly.")
+            }
+            _ => return self.goals.deliver(self, goal, mail, is_new),
+        };
+        if let Mail::Request { respond, .. } = mail {
+            respond(Err(refusal));
+        }
+    }
+
+    fn is_overloaded(&self) -> bool {
+        self.goals.residents() >= self.node.most_open_goals || self.log.waiting_bytes() > MOST_UNSTORED_BYTES
+    }
+}
+
+impl Seat {
+    /// Our tenure, if it serves the goal.
+    fn serving(&self, goal: &str) -> Option<Arc<Tenure>> {
+        lock(&self.tenure)
+            .upgrade()
+            .filter(|tenure| tenure.goals.serves(partition_of(goal)) && !tenure.over.is_cancelled())
+    }
+}
+
+impl Coordinator {
+    /// The one way into a goal, for every front.
+    pub async fn ask(&self, goal: &str, request: Request) -> Result<Response, Fault> {
+        self.ask_as(goal, request, false).await
+    }
+
+    pub(crate) async fn ask_as(&self, goal: &str, request: Request, mut is_new: bool) -> Answered {
+        if !is_name(goal) {
+            let kind = if request.creates_goal() { FaultKind::Invalid } else { FaultKind::NotFound };
+            return Err(kind.because("A goal's id is 1 to 64 letters, digits, `_` and `-`."));
+        }
+        let deadline = Instant::now() + PATIENCE + if request.waits() { LOCAL_WAIT } else { Duration::ZERO };
+        let keep_asking = async {
+            let mut backoff = Backoff::default();
+            loop {
+                if let Some(answer) = self.ask_once(goal, &request, std::mem::take(&mut is_new)).await {
+                    return answer;
+                }
+                backoff.wait().await;
+            }
+        };
+        timeout_at(deadline, keep_asking).await.unwrap_or_else(|_| {
+            let doubt = if request.changes_goal() { " The request may still take effect." } else { "" };
+            Err(FaultKind::Unavailable
+                .because(format!("The goal `{goal}` cannot be reached or stored now.{doubt} Try again shortly.")))
+        })
+    }
+
+    async fn ask_once(&self, goal: &str, request: &Request, is_new: bool) -> Option<Answered> {
+        if let Some(tenure) = self.node.seat.serving(goal) {
+            let (respond, answer) = oneshot::channel();
+            let respond = Box::new(|answered| drop(respond.send(answered)));
+            tenure.deliver(goal, Mail::Request { request: Box::new(request.clone()), remote: false, respond }, is_new);
+            drop(tenure);
+            return answer.await.ok();
+        }
+        let forward = async {
+            let payload = serde_json::to_vec(&Forwarded { goal: goal.to_owned(), request }).ok()?;
+            let answer =
+                self.node.bus.ask_owner(&subjects::owner(partition_of(goal)), payload.into(), FORWARD_TIMEOUT).await?;
+            serde_json::from_slice(&answer).ok()
+        };
+        Box::pin(forward).await
+    }
+}
+
+/// How the coordinator's own worker reaches owners.
+pub(crate) struct NearestOwner {
+    pub(crate) bus: Bus,
+    pub(crate) seat: Weak<Seat>,
+}
+
+#[async_trait]
+impl Owners for NearestOwner {
+    async fn report(&self, route: &Route, report: &Report) -> Option<Ruling> {
+        let goal = &report.id.as_ref()?.goal;
+        let Some(tenure) = self.seat.upgrade().and_then(|seat| seat.serving(goal)) else {
+            return self.bus.report(route, report).await;
+        };
+        let (respond, ruling) = oneshot::channel();
+        let respond = Box::new(|ruling| drop(respond.send(ruling)));
+        tenure.deliver(goal, Mail::Report(Box::new((route.clone(), report.clone())), respond), false);
+        drop(tenure);
+        ruling.await.ok()
+    }
+}

@@ -1,0 +1,129 @@
+//! The worker's side of the protocol: take a task, claim it, run it, and keep its result until that is stored.
+
+mod assignment;
+mod histories;
+mod intake;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures_util::StreamExt;
+use muster_bus::subjects::{self, Route};
+use muster_bus::{Bus, StoreError};
+use muster_proto::{AttemptId, Holder, Recall, Report, Ruling};
+use prost::Message;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use assignment::{Assignment, HEARTBEAT, Job};
+use histories::Histories;
+
+use crate::Executor;
+
+const RULING_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// How a worker reaches the owners of goals.
+#[async_trait]
+pub trait Owners: Send + Sync {
+    /// Sends a report once. Gives nothing if no owner answered.
+    async fn report(&self, route: &Route, report: &Report) -> Option<Ruling>;
+}
+
+#[async_trait]
+impl Owners for Bus {
+    async fn report(&self, route: &Route, report: &Report) -> Option<Ruling> {
+        let subject = route.reports(&report.id.as_ref()?.goal);
+        let answer = self.ask_owner(&subject, report.encode_to_vec().into(), RULING_TIMEOUT).await?;
+        Ruling::decode_length_delimited(answer).ok()
+    }
+}
+
+/// One process's executor of attempts. It holds no state that matters beyond them.
+pub struct Worker {
+    id: String,
+    bus: Bus,
+    executor: Arc<dyn Executor>,
+    owners: Arc<dyn Owners>,
+    tickets: AtomicU64,
+    /// What stops each attempt under way, by goal, node, attempt and serial number.
+    recalls: Mutex<BTreeMap<(String, u32, u32, u64), CancellationToken>>,
+    histories: Mutex<Histories>,
+    running: TaskTracker,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Worker {
+    pub async fn start(bus: Bus, executor: Arc<dyn Executor>) -> Result<Arc<Self>, StoreError> {
+        Self::start_with(bus.clone(), executor, Arc::new(bus)).await
+    }
+
+    /// For a coordinator, whose own turns reach it without NATS.
+    pub async fn start_with(
+        bus: Bus,
+        executor: Arc<dyn Executor>,
+        owners: Arc<dyn Owners>,
+    ) -> Result<Arc<Self>, StoreError> {
+        let id = bus.new_id();
+        let mut recalls = bus.subscribe(&subjects::worker(&id)).await?;
+        let worker = Arc::new(Self {
+            id,
+            bus,
+            executor,
+            owners,
+            tickets: AtomicU64::new(1),
+            recalls: Mutex::default(),
+            histories: Mutex::default(),
+            running: TaskTracker::new(),
+        });
+        let listener = Arc::downgrade(&worker);
+        tokio::spawn(async move {
+            while let Some((request, worker)) = recalls.next().await.zip(listener.upgrade()) {
+                if let Ok(Recall { id: Some(id) }) = Recall::decode(request.payload) {
+                    worker.recall(&id);
+                }
+                request.reply.send(Bytes::new());
+            }
+        });
+        Ok(worker)
+    }
+
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// Stops an attempt, unless it is a write.
+    pub fn recall(&self, id: &AttemptId) {
+        let key = |serial| (id.goal.clone(), id.node, id.attempt, serial);
+        lock(&self.recalls).range(key(0)..key(u64::MAX)).for_each(|(_, recall)| recall.cancel());
+    }
+
+    /// Runs a job whose claim is already stored in this worker's name.
+    pub fn run_granted(self: &Arc<Self>, assignment: Assignment, holder: Holder, job: Job) {
+        let worker = self.clone();
+        self.running.spawn(async move {
+            assignment::Run::new(&worker, assignment, holder, None).run_granted(job).await;
+        });
+    }
+
+    /// Waits until every attempt has finished and its result is stored. False if time ran out first.
+    pub async fn drain(&self, timeout: Duration) -> bool {
+        self.running.close();
+        tokio::time::timeout(timeout, self.running.wait()).await.is_ok()
+    }
+
+    /// A name under which this worker has never held anything.
+    pub fn new_holder(&self) -> Holder {
+        Holder { worker: self.id.clone(), ticket: self.next_ticket() }
+    }
+
+    fn next_ticket(&self) -> u64 {
+        self.tickets.fetch_add(1, Relaxed)
+    }
+}
