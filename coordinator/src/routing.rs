@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
 use crate::owner::{LOCAL_WAIT, Mail};
-use crate::protocol::{Answered, FaultKind, Forwarded, Request};
+use crate::protocol::{Answered, Fault, FaultKind, Forwarded, Request, Response};
 use crate::tenure::Tenure;
 use crate::{Coordinator, Seat, lock};
 
