@@ -1,0 +1,102 @@
+//! Real NATS servers.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::project::nats_server;
+use super::{Duration, Host, Process, Project, eventually, until};
+
+pub(crate) struct Nats {
+    pub(crate) nodes: Vec<Process>,
+    /// Where each node takes clients.
+    pub(crate) urls: Vec<String>,
+    /// Where each node keeps its data.
+    pub(crate) stores: Vec<PathBuf>,
+}
+
+impl Nats {
+    /// One node, or a cluster of three.
+    pub(crate) async fn start(project: &Project, nodes: usize) -> Self {
+        Self::start_on(project, &vec![Host::LOCAL; nodes], "").await
+    }
+
+    /// `settings` are more lines for each node's configuration. Node N stores in the project's scratch `nats-N`.
+    pub(crate) async fn start_on(project: &Project, hosts: &[Host], settings: &str) -> Self {
+        let peers: Vec<String> = hosts.iter().map(Host::free_address).collect();
+        let routes: Vec<String> = peers.iter().map(|peer| format!("nats://{peer}")).collect();
+        let mut nats = Self { nodes: Vec::new(), urls: Vec::new(), stores: Vec::new() };
+        for (number, (host, peer)) in hosts.iter().zip(&peers).enumerate() {
+            let (name, listen) = (format!("nats-{number}"), host.free_address());
+            let (store, file) = (project.scratch(&name), project.scratch(&format!("{name}.conf")));
+            let mut config = format!("server_name: {name}\nlisten: {listen:?}\n{settings}\n");
+            config += &format!("jetstream {{ store_dir: {store:?}, sync_interval: always }}\n");
+            if hosts.len() > 1 {
+                config += &format!("cluster {{ name: test, listen: {peer:?}, routes: {routes:?} }}\n");
+            }
+            std::fs::write(&file, config).unwrap();
+            let command = project.command(host, nats_server(), &["-c", file.to_str().unwrap()]);
+            nats.nodes.push(project.spawn_as(&name, command));
+            nats.urls.push(format!("nats://{listen}"));
+            nats.stores.push(store);
+        }
+        nats.ready().await;
+        nats
+    }
+
+    /// For `--nats`.
+    pub(crate) fn url(&self) -> String {
+        self.urls.join(",")
+    }
+
+    pub(crate) async fn client(&self) -> async_nats::Client {
+        let options = || async_nats::ConnectOptions::new().request_timeout(Some(Duration::from_secs(2)));
+        eventually("NATS to listen", async || options().connect(&self.urls).await.ok()).await
+    }
+
+    /// Calls `$JS.API.CALL` until something answers. An error is an answer too.
+    pub(crate) async fn jetstream(&self, call: &str, body: Value) -> Value {
+        let body = if body.is_null() { String::new() } else { body.to_string() };
+        eventually(call, async || {
+            let answer = self.client().await.request(format!("$JS.API.{call}"), body.clone().into()).await.ok()?;
+            serde_json::from_slice(&answer.payload).ok()
+        })
+        .await
+    }
+
+    pub(crate) async fn ready(&self) {
+        until("JetStream", async || self.jetstream("INFO", Value::Null).await["error"].is_null()).await;
+    }
+
+    /// Kills every node, and starts it again on its data.
+    pub(crate) async fn restart(&mut self) {
+        self.nodes.iter_mut().for_each(Process::kill);
+        self.nodes.iter_mut().for_each(Process::restart);
+        self.ready().await;
+    }
+
+    /// The subject and payload of every message in every stream.
+    pub(crate) async fn stored(&self) -> Vec<(String, Vec<u8>)> {
+        let jetstream = async_nats::jetstream::new(self.client().await);
+        let mut stored = Vec::new();
+        for name in self.jetstream("STREAM.NAMES", Value::Null).await["streams"].as_array().unwrap() {
+            let stream = jetstream.get_stream(name.as_str().unwrap()).await.unwrap();
+            let mut next = 1;
+            loop {
+                match stream.get_first_raw_message_by_subject(">", next).await {
+                    Ok(message) => {
+                        next = message.sequence + 1;
+                        stored.push((message.subject.to_string(), message.payload.to_vec()));
+                    }
+                    Err(error)
+                        if error.kind() == async_nats::jetstream::stream::RawMessageErrorKind::NoMessageFound =>
+                    {
+                        break;
+                    }
+                    Err(error) => panic!("reading {name}: {error}"),
+                }
+            }
+        }
+        stored
+    }
+}
