@@ -58,6 +58,7 @@ impl Response {
 impl Api {
     /// `address` is `HOST:PORT`.
     pub(crate) fn new(address: &str) -> Self {
+        #[allow(deprecated, reason = "ring is the provider that Muster links")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         // No idle connections, since one to a killed process would fail the first call to its successor.
         let client = Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0).timeout(PATIENCE);
