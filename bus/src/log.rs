@@ -68,6 +68,11 @@ impl Log {
         receiver
     }
 
+    /// Stores nothing, but shows that the log was not fenced when this was called.
+    pub fn probe(&self) -> oneshot::Receiver<Hold> {
+        self.commit(Record::default(), false)
+    }
+
     /// Whether the write in flight has failed at least once.
     pub fn is_failing(&self) -> bool {
         self.health.failing.load(Relaxed)
@@ -138,8 +143,9 @@ impl Writer {
     }
 
     async fn write(&mut self, commits: Vec<Commit>) -> Result<(), Fenced> {
-        let (records, waiters): (Vec<_>, Vec<_>) =
+        let (mut records, waiters): (Vec<Record>, Vec<_>) =
             commits.into_iter().map(|commit| (commit.record, commit.stored)).unzip();
+        records.retain(|record| !record.goal.is_empty());
         self.number += 1;
         let payload = envelope::seal(&Batch { number: self.number, records, fence: false });
         let mut backoff = Backoff::default();

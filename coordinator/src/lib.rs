@@ -44,6 +44,8 @@ pub struct Settings {
     pub retention: Option<Duration>,
     /// With this many goals loaded, new ones are refused. A goal that waits for a person is not loaded.
     pub most_open_goals: usize,
+    /// It answers requests and stores changes, but leaves all work to the next coordinator that is not passive.
+    pub passive: bool,
 }
 
 /// One coordinator process.
@@ -60,6 +62,7 @@ struct Node {
     seat: Arc<Seat>,
     retention: Option<Duration>,
     most_open_goals: usize,
+    passive: bool,
     joined: CancellationToken,
     /// A lone coordinator that is about to leave stores results, but starts nothing.
     winding_down: CancellationToken,
@@ -89,10 +92,12 @@ impl Node {
         let mut backoff = Backoff::default();
         while !self.leaving.is_cancelled() {
             if let Ok(tenure) = Tenure::begin(self.clone()).await {
-                let this = tenure.clone();
-                tenure.spawn(async move { this.goals.ring_alarms(&this).await });
-                tenure.spawn(retention::enforce(tenure.clone()));
-                self.catalog.current.pools().for_each(|pool| drop(tenure.watch_queue(pool)));
+                if !self.passive {
+                    let this = tenure.clone();
+                    tenure.spawn(async move { this.goals.ring_alarms(&this).await });
+                    tenure.spawn(retention::enforce(tenure.clone()));
+                    self.catalog.current.pools().for_each(|pool| drop(tenure.watch_queue(pool)));
+                }
                 let (membership, over) = (membership::keep(tenure.clone()), tenure.over.clone());
                 tenure.spawn(async move {
                     membership.await;
@@ -131,6 +136,7 @@ impl Coordinator {
             seat,
             retention: settings.retention,
             most_open_goals: settings.most_open_goals,
+            passive: settings.passive,
             joined: CancellationToken::new(),
             winding_down: CancellationToken::new(),
             leaving: CancellationToken::new(),

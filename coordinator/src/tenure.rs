@@ -87,7 +87,7 @@ impl Tenure {
     }
 
     pub(crate) fn context(&self) -> Context<'_> {
-        let local = (!self.node.winding_down.is_cancelled()).then_some(&self.holder);
+        let local = (!self.node.passive && !self.node.winding_down.is_cancelled()).then_some(&self.holder);
         Context { now_ms: self.node.bus.now_ms(), current: &self.node.catalog.current, local }
     }
 

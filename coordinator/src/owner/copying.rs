@@ -155,8 +155,8 @@ impl Owner {
         if !self.adopted || !matches!(copier.stage, Stage::Idle) {
             return;
         }
-        let resting = self.handing_over || self.is_at_rest(goal);
-        let wake_at_ms = if goal.has_attempts() { Some(0) } else { goal.next_timer() };
+        let resting = self.is_at_rest(goal);
+        let wake_at_ms = if goal.has_attempts() || self.tenure.node.passive { Some(0) } else { goal.next_timer() };
         let behind =
             !copier.records.is_empty() || copier.indebted || copier.alarm.map(|alarm| alarm.at_ms) != wake_at_ms;
         let overdue = || copier.bytes > COPY_AFTER_BYTES || copier.next_due().is_some_and(|due| due <= Instant::now());
@@ -194,7 +194,13 @@ impl Owner {
     pub(super) async fn commit_deletion(&mut self) {
         let stored =
             self.tenure.log.commit(Record { goal: self.id.clone(), deletion: true, ..Record::default() }, false);
-        self.unstored.push_back(Unstored { stored, index: u32::MAX, deferrable: false, then: Vec::new() });
+        self.unstored.push_back(Unstored {
+            stored,
+            index: Some(u32::MAX),
+            at_ms: 0,
+            deferrable: false,
+            then: Vec::new(),
+        });
         while let Some(first) = self.unstored.front_mut() {
             match (&mut first.stored).await {
                 Ok(hold) => self.on_stored(hold),

@@ -18,7 +18,8 @@ use crate::tenure::Tenure;
 
 /// A goal has at most this many unclaimed tasks in a pool's queue, so a large one cannot crowd out the rest.
 const WINDOW: usize = 32;
-/// How long a task that is safe to repeat may be started without asking. No second copy is sent within it.
+/// How long after a stored step a task that is safe to repeat may be started without asking. No second copy is sent
+/// within it, by this owner or the next. Counted from the sending, it would let a stale owner rerun a stored call.
 const HEAD_START: Duration = Duration::from_millis(200);
 const LARGEST_HEAD_START_BYTES: usize = 16 << 10;
 const SWEEP_INTERVAL: Duration = Duration::from_millis(250);
@@ -55,6 +56,8 @@ pub(super) struct Dispatcher {
     sweep: Option<(Instant, Duration)>,
     /// Until then, a former owner's head starts may still be taken.
     quiet_until: Option<Instant>,
+    /// The time of the newest stored step, when this was surely still the owner.
+    pub(super) owned_at_ms: u64,
     /// The running hashes of sub-agents' histories, by node.
     pub(super) histories: BTreeMap<u32, Vec<[u8; 32]>>,
 }
@@ -107,10 +110,12 @@ fn unclaimed(goal: &Goal, key: AttemptKey) -> Option<Attempt<'_>> {
     goal.attempt(key).filter(|attempt| attempt.worker.is_none())
 }
 
-fn send(tenure: &Tenure, goal: &Goal, attempt: Attempt<'_>, head_start: bool) {
+fn send(tenure: &Tenure, goal: &Goal, attempt: Attempt<'_>, start_by_ms: u64) {
     let bus = &tenure.node.bus;
     // Later attempts are always claimed, so that a task which kills its worker at once is counted.
-    let work = (head_start && attempt.repeatable && attempt.key.attempt == 1).then(|| goal.work(attempt.key)).flatten();
+    let work = (bus.now_ms() < start_by_ms && attempt.repeatable && attempt.key.attempt == 1)
+        .then(|| goal.work(attempt.key))
+        .flatten();
     let head_start = match work {
         Some(Work::Tool(work, files)) if files.is_empty() && work.arguments.len() <= LARGEST_HEAD_START_BYTES => {
             Some(work)
@@ -121,7 +126,7 @@ fn send(tenure: &Tenure, goal: &Goal, attempt: Attempt<'_>, head_start: bool) {
         id: Some(attempt_id(goal, attempt.key)),
         agent_node: (attempt.kind == NodeKind::Turn).then_some(attempt.agent),
         head_start,
-        start_by_ms: bus.now_ms() + HEAD_START.as_millis() as u64,
+        start_by_ms,
     };
     let traceparent = agent_span(goal, attempt.agent).map(|span| span.traceparent());
     bus.enqueue(&route(attempt).tasks(), traceparent, task.encode_to_vec().into());
@@ -150,7 +155,7 @@ impl Owner {
                         route: route(attempt),
                         parent: agent_span(goal, attempt.agent),
                     };
-                    node.worker.run_granted(assignment, self.tenure.holder.clone(), job);
+                    node.worker.run_granted(assignment, self.tenure.holder.clone(), job, !self.tenure.is_confirmed());
                 }
                 Effect::Recall { key, worker: Some(worker) } if worker == node.worker.id() => {
                     node.worker.recall(&attempt_id(goal, key))
@@ -180,14 +185,15 @@ impl Owner {
 
     /// Fills each lane's window.
     pub(super) fn dispatch(&mut self) {
-        let (Ok(goal), dispatcher, false) = (&self.goal, &mut self.dispatcher, self.handing_over) else { return };
+        let (true, Ok(goal), dispatcher) = (self.is_working(), &self.goal, &mut self.dispatcher) else { return };
         let now = Instant::now();
+        let start_by_ms = dispatcher.owned_at_ms + HEAD_START.as_millis() as u64;
         let quiet = dispatcher.quiet_until.is_some_and(|until| now < until);
         dispatcher.lanes.retain(|_, lane| {
             lane.offers.retain(|&key, _| unclaimed(goal, key).is_some());
             while let Some((key, head_start)) = lane.unsent.pop_front_if(|_| !quiet && lane.offers.len() < WINDOW) {
                 if let Some(attempt) = unclaimed(goal, key) {
-                    send(&self.tenure, goal, attempt, head_start);
+                    send(&self.tenure, goal, attempt, if head_start { start_by_ms } else { 0 });
                     lane.offers.insert(key, Offer { sent: now, patience: FIRST_BLIND_RESEND });
                 }
             }
@@ -212,7 +218,7 @@ impl Owner {
                 if let Some(attempt) =
                     unclaimed(goal, key).filter(|_| blind || lane.queue.emptied_after(offer.sent + HEAD_START))
                 {
-                    send(&self.tenure, goal, attempt, false);
+                    send(&self.tenure, goal, attempt, 0);
                     *offer = Offer { sent: now, patience: if blind { offer.patience * 2 } else { offer.patience } };
                 }
             }

@@ -76,14 +76,15 @@ impl Owner {
         self.goal.as_ref().is_err_and(|fault| fault.kind == kind)
     }
 
-    /// Takes up the goal's work. It comes before any change, and before an id is taken to be free if `creating`.
-    pub(super) async fn adopt(&mut self, creating: bool) {
+    /// Takes up the goal's work. It comes before any change. If `for_caller`, even the goal's absence is made sure.
+    pub(super) async fn adopt(&mut self, for_caller: bool) {
         if self.adopted {
             return;
         }
         // An alarm is cleared on the strength of this read, so that too must be sure.
         let must_be_sure = |owner: &Self| {
-            owner.goal.is_ok() || (owner.lacks_goal(FaultKind::NotFound) && (creating || owner.copier.alarm.is_some()))
+            owner.goal.is_ok()
+                || (owner.lacks_goal(FaultKind::NotFound) && (for_caller || owner.copier.alarm.is_some()))
         };
         let mut backoff = Backoff::default();
         while !self.current && must_be_sure(self) {
@@ -99,8 +100,10 @@ impl Owner {
         } else if let Ok(goal) = &self.goal {
             lock(&self.sight).update(goal);
             self.adopted = true;
-            self.take_up_attempts();
-            Box::pin(self.feed(Input::Adopt)).await;
+            if self.is_working() {
+                self.take_up_attempts();
+                Box::pin(self.feed(Input::Adopt)).await;
+            }
         } else if self.lacks_goal(FaultKind::NotFound)
             && let Some(alarm) = self.copier.alarm.take()
         {

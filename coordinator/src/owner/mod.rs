@@ -74,7 +74,9 @@ enum Action {
 
 struct Unstored {
     stored: oneshot::Receiver<Hold>,
-    index: u32,
+    /// Of the entry; none for a probe.
+    index: Option<u32>,
+    at_ms: u64,
     deferrable: bool,
     then: Vec<Action>,
 }
@@ -188,11 +190,12 @@ impl Owner {
     async fn on_mail(&mut self, mail: Mail) {
         match mail {
             Mail::Request { request, remote, respond } => Box::pin(self.on_request(*request, remote, respond)).await,
+            Mail::Report(..) if self.tenure.node.passive => {}
             Mail::Report(report, respond) => self.on_report(report.0, report.1, respond).await,
             Mail::Wake => self.adopt(false).await,
             Mail::Nudge => self.give_up_on_lost_holders().await,
             Mail::HandOver => {
-                if self.adopted {
+                if self.is_working() {
                     self.feed(Input::HandOver).await;
                 }
                 self.handing_over = true;
@@ -205,14 +208,14 @@ impl Owner {
         if self.next_core_timer().is_some_and(|at_ms| at_ms <= self.now_ms()) {
             self.feed(Input::Tick).await;
         }
-        if self.dispatcher.sweep_is_due() && !self.handing_over {
+        if self.dispatcher.sweep_is_due() && self.is_working() {
             self.sweep();
             self.give_up_on_lost_holders().await;
         }
     }
 
     fn next_core_timer(&self) -> Option<u64> {
-        let goal = self.goal.as_ref().ok().filter(|_| self.adopted && !self.handing_over)?;
+        let goal = self.goal.as_ref().ok().filter(|_| self.is_working())?;
         Some(goal.next_timer()?.max(self.timers_rest_until_ms))
     }
 
@@ -220,24 +223,27 @@ impl Owner {
         let wait = |at_ms: u64| Duration::from_millis(at_ms.saturating_sub(self.now_ms()));
         let core =
             self.next_core_timer().map(wait).filter(|&wait| wait < LONGEST_SLEEP).map(|wait| Instant::now() + wait);
-        let sweep = self.dispatcher.next_sweep().filter(|_| !self.handing_over);
+        let sweep = self.dispatcher.next_sweep().filter(|_| self.is_working());
         let waiter = self.waiters.iter().map(Waiter::deadline).min();
         [core, sweep, waiter, self.copier.next_due()].into_iter().flatten().min()
     }
 
+    /// Whether this owner moves the goal on, rather than only reading or storing it.
+    fn is_working(&self) -> bool {
+        self.adopted && !self.handing_over && !self.tenure.node.passive
+    }
+
     fn is_idle(&self) -> bool {
-        let at_work = self.adopted && self.goal.as_ref().is_ok_and(|goal| !self.is_at_rest(goal));
         // What an unreadable goal inherited is in no other place that this tenure would look.
-        (self.handing_over || !(at_work || self.copier.indebted))
-            && self.unstored.is_empty()
-            && self.waiters.is_empty()
-            && self.copier.is_idle()
+        let indebted = self.copier.indebted && !self.handing_over;
+        let at_work = self.goal.as_ref().is_ok_and(|goal| !self.is_at_rest(goal));
+        !indebted && !at_work && self.unstored.is_empty() && self.waiters.is_empty() && self.copier.is_idle()
     }
 
     /// Whether nothing will happen to the goal for a while, unless someone asks.
     fn is_at_rest(&self, goal: &Goal) -> bool {
         let soon_ms = self.now_ms() + LONGEST_SLEEP.as_millis() as u64;
-        !goal.has_attempts() && goal.next_timer().is_none_or(|at_ms| at_ms > soon_ms)
+        !self.is_working() || (!goal.has_attempts() && goal.next_timer().is_none_or(|at_ms| at_ms > soon_ms))
     }
 
     /// Runs the core. If it panics, the goal is rebuilt from its entries, and no other goal is touched.
@@ -293,7 +299,19 @@ impl Owner {
         Page::push(&mut self.pages, encoded, entry);
         let stored = self.tenure.log.commit(Record { goal: self.id.clone(), ..record.clone() }, deferrable);
         self.copier.add(record);
-        self.unstored.push_back(Unstored { stored, index, deferrable, then: Vec::new() });
+        self.unstored.push_back(Unstored {
+            stored,
+            index: Some(index),
+            at_ms: self.now_ms(),
+            deferrable,
+            then: Vec::new(),
+        });
+    }
+
+    /// Holds back later answers until it is certain that no other owner has moved the goal on.
+    fn prove_ownership(&mut self) {
+        let (stored, at_ms) = (self.tenure.log.probe(), self.now_ms());
+        self.unstored.push_back(Unstored { stored, index: None, at_ms, deferrable: false, then: Vec::new() });
     }
 
     fn after_storing(&mut self, action: Action) {
@@ -309,8 +327,12 @@ impl Owner {
     }
 
     fn on_stored(&mut self, hold: Hold) {
-        if let Some(Unstored { index, then, .. }) = self.unstored.pop_front() {
-            self.copier.hold(index, hold);
+        if let Some(Unstored { index, at_ms, then, .. }) = self.unstored.pop_front() {
+            self.dispatcher.owned_at_ms = at_ms;
+            match index {
+                Some(index) => self.copier.hold(index, hold),
+                None => hold.release(),
+            }
             then.into_iter().for_each(|action| self.act(action));
         }
     }

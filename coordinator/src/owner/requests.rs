@@ -40,8 +40,9 @@ impl Owner {
         // A goal that is watched stays loaded, so its alarm could not wake it.
         let is_due = self.copier.alarm.is_some() && request.waits();
         if request.changes_goal() || is_due {
-            self.adopt(request.creates_goal()).await;
+            self.adopt(true).await;
         }
+        let (changes_goal, entries_before) = (request.changes_goal(), self.pages.len());
         let deadline = Instant::now() + if remote { REMOTE_WAIT } else { LOCAL_WAIT };
         let answer = match request {
             Request::Rest => return self.waiters.push(Waiter { after: None, deadline, respond }),
@@ -71,6 +72,11 @@ impl Owner {
                 Ok(Response::Journal { definitions, entries, files: goal.files().cloned().collect() })
             }),
         };
+        // "No" and "nothing to do" are decisions too, which a stale owner must not make.
+        let is_decision = changes_goal || (self.lacks_goal(FaultKind::NotFound) && !self.tenure.log.is_failing());
+        if is_decision && self.pages.len() == entries_before {
+            self.prove_ownership();
+        }
         self.respond(respond, answer);
     }
 

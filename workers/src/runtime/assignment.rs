@@ -80,7 +80,10 @@ impl<'a> Run<'a> {
         (id.goal.clone(), id.node, id.attempt, self.serial)
     }
 
-    pub(super) async fn run_granted(mut self, job: Job) {
+    pub(super) async fn run_granted(mut self, job: Job, in_doubt: bool) {
+        if in_doubt && !Box::pin(self.still_holds()).await {
+            return;
+        }
         if let Some(result) = self.execute(job, HEARTBEAT).await {
             self.tell_owner(result).await;
         }
@@ -122,7 +125,7 @@ impl<'a> Run<'a> {
         let unwanted = async {
             sleep(first_heartbeat).await;
             let heartbeat = async {
-                while self.tell_owner(Kind::Claim(Claim::default())).await.standing() == Standing::Granted {
+                while self.still_holds().await {
                     sleep(HEARTBEAT).await;
                 }
             };
@@ -134,6 +137,10 @@ impl<'a> Run<'a> {
             result = work => Some(result),
             () = async { unwanted.await; if is_write { std::future::pending().await } } => None,
         }
+    }
+
+    async fn still_holds(&mut self) -> bool {
+        self.tell_owner(Kind::Claim(Claim::default())).await.standing() == Standing::Granted
     }
 
     /// Repeats a report until an owner rules on it, however long there is none.

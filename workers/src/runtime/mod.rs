@@ -104,11 +104,12 @@ impl Worker {
         lock(&self.recalls).range(key(0)..key(u64::MAX)).for_each(|(_, recall)| recall.cancel());
     }
 
-    /// Runs a job whose claim is already stored in this worker's name.
-    pub fn run_granted(self: &Arc<Self>, assignment: Assignment, holder: Holder, job: Job) {
+    /// Runs a job whose claim is already stored in this worker's name. If `in_doubt`, the goal may have moved on
+    /// under another owner, which is asked first.
+    pub fn run_granted(self: &Arc<Self>, assignment: Assignment, holder: Holder, job: Job, in_doubt: bool) {
         let worker = self.clone();
         self.running.spawn(async move {
-            assignment::Run::new(&worker, assignment, holder, None).run_granted(job).await;
+            assignment::Run::new(&worker, assignment, holder, None).run_granted(job, in_doubt).await;
         });
     }
 
