@@ -1,1 +1,52 @@
-fn main() {}
+//! The `muster` command: the servers, and the clients of their HTTP API.
+
+mod args;
+mod commands;
+mod exit;
+mod host;
+mod project;
+mod signals;
+
+use std::num::NonZero;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use args::Cli;
+use exit::Exit;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() {
+    let exit = start(Cli::read()).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        Exit::of_error(&error)
+    });
+    std::process::exit(exit as i32);
+}
+
+fn start(cli: Cli) -> anyhow::Result<Exit> {
+    // It fails only if one is installed already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    raise_open_files_limit();
+    let (service, log_filter) = cli.command.logging();
+    let telemetry = muster_telemetry::init(service, log_filter).map_err(exit::usage)?;
+    // The other cores are for nats-server and for tools, which mostly share the machine.
+    let threads = (std::thread::available_parallelism().map_or(1, NonZero::get) / 2).max(1);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let exit = runtime.block_on(commands::dispatch(cli));
+    telemetry.shutdown();
+    // A read of stdin may never return.
+    runtime.shutdown_background();
+    exit
+}
+
+/// Each open goal can hold a connection or two, and the usual soft limit is 1024.
+fn raise_open_files_limit() {
+    const MOST_ON_MACOS: u64 = 10_240;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let raise = |current| setrlimit(Resource::Nofile, Rlimit { current, maximum });
+    if raise(maximum).is_err() && current.is_some_and(|current| current < MOST_ON_MACOS) {
+        let _ = raise(Some(MOST_ON_MACOS));
+    }
+}

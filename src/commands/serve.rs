@@ -1,0 +1,36 @@
+//! `up`, `coordinator` and `worker`.
+
+use anyhow::Result;
+
+use crate::args::{CoordinatorArgs, DrainArgs, Options, WorkerArgs};
+use crate::exit::Exit;
+use crate::host::{ApiPlan, Host, Plan, Purpose, WorkPlan};
+use crate::{project, signals};
+
+pub(super) async fn serve(
+    options: &Options,
+    coordinator: Option<CoordinatorArgs>,
+    worker: Option<WorkerArgs>,
+    DrainArgs { drain_timeout }: DrainArgs,
+) -> Result<Exit> {
+    let plan = Plan {
+        config: project::load(options)?,
+        api: coordinator.map(|CoordinatorArgs { listen, max_open_goals }| ApiPlan {
+            listen: Some(listen),
+            most_open_goals: max_open_goals,
+            purpose: Purpose::Service,
+        }),
+        work: worker.map(|WorkerArgs { pools, slots }| WorkPlan { pools, slots }),
+    };
+    let stop = signals::watch()?;
+    let Some(host) = stop.run_until_cancelled(Host::start(options, plan)).await.transpose()? else {
+        return Ok(Exit::Success);
+    };
+    eprintln!("ready: {}", host.describe());
+    stop.cancelled().await;
+    tracing::info!("stopping once running work is stored; a second signal exits at once");
+    if !host.stop(drain_timeout).await {
+        tracing::warn!("some tasks were still running when --drain-timeout ran out");
+    }
+    Ok(Exit::Success)
+}
