@@ -112,7 +112,7 @@ impl Fault {
         let place = if url.starts_with("http") { format!(" at {url}") } else { String::new() };
         let stop = if what.ends_with(['.', '!', '?', '…']) { "" } else { "." };
         Failure {
-            retry_after_ms: retry_after.map(|wait| wait.min(LONGEST_WAIT).as_micros().div_ceil(1000) as u64),
+            retry_after_ms: retry_after.map(hint_ms),
             ..Failure::new(kind, format!("The model `{}`{place} {what}{stop}", endpoint.model))
         }
     }
@@ -211,13 +211,22 @@ fn quote(endpoint: &Endpoint, what: &str, words: &str) -> String {
 }
 
 /// The innermost error, as the outer ones say only that a request failed.
-fn cause(error: reqwest::Error) -> String {
+pub fn cause(error: reqwest::Error) -> String {
     let error: &dyn Error = &error.without_url();
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }
 
 fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
+}
+
+/// How long a reply's headers ask the caller to wait.
+pub fn retry_after_ms(headers: &HeaderMap) -> Option<u64> {
+    wait_in_headers(headers).map(hint_ms)
+}
+
+fn hint_ms(wait: Duration) -> u64 {
+    wait.min(LONGEST_WAIT).as_micros().div_ceil(1000) as u64
 }
 
 fn wait_in_headers(headers: &HeaderMap) -> Option<Duration> {

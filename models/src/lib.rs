@@ -25,6 +25,7 @@ use async_trait::async_trait;
 use muster_proto::{Decision, Failure, Prompt};
 
 pub use endpoint::Endpoint;
+pub use failure::{cause, retry_after_ms};
 pub use prices::{KnownModel, known_model};
 
 /// Gets each piece of the answer as it arrives.

@@ -1,12 +1,11 @@
 //! HTTP requests that leave Muster: to tools, models and the webhook.
 
-use std::error::Error;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use muster_config::{Url, origin};
+use muster_models::cause;
 use muster_proto::{Failure, FailureKind};
-use reqwest::header::RETRY_AFTER;
-use reqwest::{Client, Response, redirect, retry};
+use reqwest::{Client, redirect, retry};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// Below the shortest keep-alive of common servers (2 s). A request sent just as the server closes the connection
@@ -14,7 +13,6 @@ const CONNECT_TIME: Duration = Duration::from_secs(10);
 const IDLE_TIME: Duration = Duration::from_secs(1);
 /// A model's turn is safe to repeat, and a new connection to one is slow.
 pub(crate) const LONG_IDLE_TIME: Duration = Duration::from_secs(60);
-const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
 
 /// A client for `url` alone. It follows no redirect and sends nothing twice.
 pub(crate) fn client(url: &Url, timeout: Duration, idle_time: Option<Duration>) -> Result<Client, Failure> {
@@ -48,22 +46,4 @@ pub(crate) fn failure(url: &Url, error: reqwest::Error) -> Failure {
         (FailureKind::Uncertain, "got no complete reply from")
     };
     Failure::new(kind, format!("{what} {}: {}", origin(url), cause(error)))
-}
-
-fn cause(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    let mut innermost: &dyn Error = &error;
-    while let Some(source) = innermost.source() {
-        innermost = source;
-    }
-    innermost.to_string()
-}
-
-pub(crate) fn retry_after_ms(response: &Response) -> Option<u64> {
-    let value = response.headers().get(RETRY_AFTER)?.to_str().ok()?;
-    let wait = match value.parse() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
-        Err(_) => httpdate::parse_http_date(value).ok()?.duration_since(SystemTime::now()).unwrap_or_default(),
-    };
-    Some(wait.min(LONGEST_WAIT).as_millis() as u64)
 }

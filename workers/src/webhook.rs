@@ -42,7 +42,7 @@ impl Webhook {
         }
         let message = format!("the webhook at {} answered HTTP {}", origin(&self.url), response.status());
         Err(Failure {
-            retry_after_ms: outbound::retry_after_ms(&response),
+            retry_after_ms: muster_models::retry_after_ms(response.headers()),
             ..Failure::new(FailureKind::Unavailable, message)
         })
     }

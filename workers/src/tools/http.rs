@@ -89,7 +89,7 @@ impl Http {
         let words = excerpt(self.redactor.text(&body).trim(), QUOTED_BYTES);
         let message = with_words(format!("the tool answered HTTP {status}{note}"), &words);
         Failure {
-            retry_after_ms: outbound::retry_after_ms(&response),
+            retry_after_ms: muster_models::retry_after_ms(response.headers()),
             ..Failure::new(failure_kind(status, effect), message)
         }
     }
