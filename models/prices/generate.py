@@ -1,6 +1,6 @@
 """Writes prices.tsv, beside this file, from the installed `genai-prices` package.
 
-    pip install --upgrade genai-prices && python models/prices/generate.py
+pip install --upgrade genai-prices && python models/prices/generate.py
 """
 
 import re
@@ -45,9 +45,9 @@ def pattern(clause: types.MatchLogic) -> str:
         case types.ClauseEndsWith(text):
             return f"{re.escape(text.lower())}$"
         case types.ClauseContains(text):
-            return re.escape(text.lower())
+            return str(re.escape(text.lower()))
         case types.ClauseRegex(text):
-            return text
+            return str(text)
         # The second clause only rules out speech models, with a look-ahead that Rust's `regex` lacks.
         case types.ClauseAnd([first, types.ClauseRegex(text)]) if "[tT][tT][sS]" in text:
             return pattern(first)

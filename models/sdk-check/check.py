@@ -10,14 +10,14 @@ import sys
 import types
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal, Union
+from typing import Any, Literal, Required, Union, get_args, get_origin
 
 import anthropic
 import openai
 from anthropic.types.message_create_params import MessageCreateParamsStreaming
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
-from typing_extensions import Required, get_args, get_origin, get_type_hints, is_typeddict
+from typing_extensions import get_type_hints, is_typeddict
 
 Json = dict[str, Any]
 Reply = tuple[str, list[tuple[str, Any]], int]
@@ -26,7 +26,8 @@ Reply = tuple[str, list[tuple[str, Any]], int]
 @cache
 def fields(kind: Any) -> tuple[dict[str, Any], set[str]]:
     marked = get_type_hints(kind, include_extras=True)
-    return get_type_hints(kind), {name for name, hint in marked.items() if get_origin(hint) is Required}
+    origins: dict[str, object] = {name: get_origin(hint) for name, hint in marked.items()}
+    return get_type_hints(kind), {name for name, origin in origins.items() if origin is Required}
 
 
 def fits(value: Any, kind: Any) -> bool:
