@@ -8,6 +8,7 @@ mod log;
 mod nats;
 mod roster;
 pub mod subjects;
+mod tallies;
 mod transport;
 
 use std::ops::Deref;
@@ -24,6 +25,7 @@ pub use journal::{Journal, LARGEST_INLINE_ENTRY, Position};
 pub use log::{Hold, Log};
 pub use nats::{ConnectError, Nats, NatsOptions};
 pub use roster::RosterVersion;
+pub use tallies::TallyVersion;
 pub use transport::{Ack, Delivery, Incoming, QueueState, Reply, RequestError, StoreError, Stored, Transport};
 
 /// One process's connection.

@@ -43,6 +43,10 @@ impl Route {
         ["tasks.", &self.0].concat()
     }
 
+    pub fn text(&self, goal: &str) -> String {
+        format!("text.{}.{goal}", self.0)
+    }
+
     pub fn reports(&self, goal: &str) -> String {
         format!("replies.{}.{}", self.0, partition_of(goal))
     }
@@ -50,6 +54,10 @@ impl Route {
 
 pub fn tasks_of_pool(pool: &str) -> String {
     format!("tasks.*.*.{pool}")
+}
+
+pub fn text_of_goal(goal: &str) -> String {
+    format!("text.*.*.*.{goal}")
 }
 
 pub fn reports_of_partition(partition: usize) -> String {
@@ -88,6 +96,14 @@ pub(crate) fn listing(goal: &str) -> String {
 
 pub(crate) fn wake(goal: &str) -> String {
     format!("meta.wake.{goal}")
+}
+
+pub(crate) fn tally(key: &str) -> String {
+    format!("tallies.{key}")
+}
+
+pub(crate) fn tally_changed(key: &str) -> String {
+    format!("notices.tallies.{key}")
 }
 
 pub(crate) fn last_token(subject: &str) -> &str {

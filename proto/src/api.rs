@@ -316,6 +316,19 @@ pub struct Event {
     pub kind: event::Kind,
 }
 
+/// With `?text=true`, the stream also has server-sent events named `text`: pieces of a turn's answer as it is written.
+///
+/// They are not stored. A client keeps a piece only if it has all before it, drops the attempt's text at
+/// `attempt_failed`, and takes the text of `decided` as the truth.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Text {
+    pub node: u32,
+    pub attempt: u32,
+    /// How many bytes of the attempt's text, in UTF-8, come before this piece.
+    pub offset: u64,
+    pub text: String,
+}
+
 /// A whole goal: `GET /v1/goals/{id}/export` gives it and `POST /v1/imports` takes it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Export {

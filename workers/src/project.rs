@@ -65,6 +65,8 @@ impl Executor for ProjectExecutor {
         let (api, model) = self.models.get(name).ok_or_else(|| undefined("model", name))?;
         let model =
             ready(model, || connect(*api, &self.config.models[name], &self.secrets(format!("the model `{name}`"))))?;
+        let provider = if *api == Api::Anthropic { "anthropic" } else { "openai" };
+        muster_telemetry::record_model(provider, &self.config.models[name].model);
         model.take_turn(&prompt, on_text).await
     }
 

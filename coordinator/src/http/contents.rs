@@ -1,13 +1,9 @@
-//! The routes that carry a goal's contents: events, results, files and exports.
-
-use std::convert::Infallible;
+//! The routes that carry a goal's contents: results, files and exports.
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::{HeaderMap, HeaderName, header};
+use axum::http::{HeaderName, header};
 use axum::response::IntoResponse;
-use axum::response::sse::{Event, Sse};
-use futures_util::{StreamExt, stream};
 use muster_proto::FORMAT_VERSION;
 use muster_proto::api::{Export, Goal, Upload};
 use muster_proto::limits::{MAX_GOAL_BYTES, MAX_VALUE_BYTES};
@@ -24,38 +20,6 @@ fn inert(content_type: &'static str) -> [(HeaderName, &'static str); 3] {
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CONTENT_DISPOSITION, "attachment"),
     ]
-}
-
-/// The goal's journal as server-sent events, live. The stream closes when the goal has ended.
-#[utoipa::path(
-    get, path = "/v1/goals/{id}/events",
-    params(("id" = String, Path), ("Last-Event-ID" = Option<u64>, Header, description = "Resume after this event")),
-    responses((status = 200, body = String, content_type = "text/event-stream"), Fault),
-)]
-pub(super) async fn events(
-    State(api): Shared,
-    _: Caller,
-    Path(id): Path<String>,
-    headers: HeaderMap,
-) -> Result<impl IntoResponse, Fault> {
-    let after = headers.get("last-event-id").map_or(Some(0), |value| value.to_str().ok()?.parse::<u64>().ok());
-    let after = after.ok_or_else(|| FaultKind::Malformed.because("`Last-Event-ID` must be the id of an event."))?;
-    api.coordinator.ask(&id, Request::Summary).await?;
-    let pages = stream::unfold(Some(after), move |after| {
-        let (api, id) = (api.clone(), id.clone());
-        async move {
-            let (events, last) = match api.coordinator.ask(&id, Request::Events { after: after? }).await {
-                Ok(Response::Events { events, last }) => (events, last),
-                Err(fault) if fault.kind == FaultKind::Unavailable => (Vec::new(), false),
-                _ => return None,
-            };
-            let next = events.last().map(|event| event.id).or(after).filter(|_| !last);
-            let framed = events.iter().flat_map(|event| Event::default().id(event.id.to_string()).json_data(event));
-            let keep_alive = events.is_empty().then(|| Event::default().comment(""));
-            Some((stream::iter(framed.chain(keep_alive).collect::<Vec<_>>()), next))
-        }
-    });
-    Ok(Sse::new(pages.flatten().map(Ok::<_, Infallible>)))
 }
 
 /// A finished task's whole result, byte for byte.

@@ -1,6 +1,7 @@
 //! The HTTP API.
 
 mod contents;
+mod events;
 mod extract;
 mod goals;
 mod problem;
@@ -37,7 +38,7 @@ type Shared = State<Arc<Api>>;
     info(title = "Muster", description = "Submit goals to teams of agents, watch them, and answer what they ask."),
     paths(
         goals::submit, goals::list, goals::show, goals::delete, goals::answer, goals::send, goals::cancel, goals::tasks,
-        contents::events, contents::result, contents::upload, contents::download, contents::export, contents::import,
+        events::follow, contents::result, contents::upload, contents::download, contents::export, contents::import,
         health, readiness,
     ),
     components(schemas(muster_proto::api::Problem)),
@@ -61,7 +62,7 @@ pub async fn serve(
         .route("/v1/goals/{id}/cancel", post(goals::cancel))
         .route("/v1/goals/{id}/tasks", get(goals::tasks))
         .route("/v1/goals/{id}/tasks/{task}/result", get(contents::result))
-        .route("/v1/goals/{id}/events", get(contents::events))
+        .route("/v1/goals/{id}/events", get(events::follow))
         .route("/v1/goals/{id}/files/{name}", get(contents::download))
         .route("/v1/goals/{id}/export", get(contents::export))
         .route("/v1/files", post(contents::upload))

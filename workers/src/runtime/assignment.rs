@@ -20,7 +20,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use super::histories::History;
-use super::{Worker, lock};
+use super::{Worker, lock, text};
 
 /// How often a holder says that it is still at work.
 pub const HEARTBEAT: Duration = Duration::from_secs(2);
@@ -32,6 +32,7 @@ const KEEP_DELIVERY_EVERY: Duration = Duration::from_millis(200);
 const PATIENCE_WITH_UNDECIDED: Duration = Duration::from_secs(30);
 
 /// Which attempt, and where it belongs.
+#[derive(Clone)]
 pub struct Assignment {
     pub id: AttemptId,
     pub route: Route,
@@ -120,7 +121,7 @@ impl<'a> Run<'a> {
     async fn execute(&mut self, job: Job, first_heartbeat: Duration) -> Option<Kind> {
         // A write that has its permit runs to its end, whatever happens: only then is its outcome known.
         let is_write = matches!(&job, Job::Tool(work) if work.effect() == EffectClass::Write);
-        let work = perform(self.worker, job, self.assignment.id.clone(), self.assignment.parent);
+        let work = perform(self.worker, job, self.assignment.clone());
         let recalled = self.recalled.clone();
         let unwanted = async {
             sleep(first_heartbeat).await;
@@ -200,7 +201,8 @@ fn complete(work: TurnWork, cached: History) -> (Prompt, History) {
     (prompt, history)
 }
 
-async fn perform(worker: &Worker, job: Job, id: AttemptId, parent: Option<SpanRef>) -> Kind {
+async fn perform(worker: &Worker, job: Job, assignment: Assignment) -> Kind {
+    let Assignment { ref id, parent, .. } = assignment;
     let span = match &job {
         Job::Tool(work) => telemetry::tool_span(parent, &id.goal, &work.tool, &work.idempotency_key),
         Job::Turn(_) => telemetry::model_span(parent, &id.goal),
@@ -209,7 +211,7 @@ async fn perform(worker: &Worker, job: Job, id: AttemptId, parent: Option<SpanRe
     let work = async {
         match job {
             Job::Tool(work) => worker.executor.call_tool(work).await.map(Kind::Output),
-            Job::Turn(prompt) => worker.executor.take_turn(prompt, &|_| {}).await.map(Kind::Decision),
+            Job::Turn(prompt) => text::take_turn(worker, &assignment, prompt).await.map(Kind::Decision),
             Job::Notice { id, body } => {
                 worker.executor.announce(&id, &body).await.map(|()| Kind::Output(ToolOutput::default()))
             }

@@ -3,6 +3,7 @@
 mod assignment;
 mod histories;
 mod intake;
+mod text;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
