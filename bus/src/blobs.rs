@@ -65,7 +65,7 @@ impl Bus {
         if sha256(&content) == hash { Ok(content.freeze()) } else { Err(missing()) }
     }
 
-    pub(crate) async fn delete_blobs(&self, goal: &str) -> Result<(), StoreError> {
-        self.purge(&format!("{}.>", Shelf::Goal(goal).prefix()), None).await
+    pub async fn clear_shelf(&self, shelf: Shelf<'_>) -> Result<(), StoreError> {
+        self.purge(&format!("{}.>", shelf.prefix()), None).await
     }
 }

@@ -130,7 +130,7 @@ impl Bus {
         let sequence = self.append(&subject, None, envelope::seal(&tombstone)).await?;
         self.purge(&subject, Some(sequence)).await?;
         self.purge(&subjects::wake(goal), None).await?;
-        self.delete_blobs(goal).await?;
+        self.clear_shelf(Shelf::Goal(goal)).await?;
         self.unlist(goal).await
     }
 

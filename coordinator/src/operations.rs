@@ -28,6 +28,11 @@ pub(crate) fn shelve(attachments: Vec<Attachment>) -> (Vec<File>, Vec<(String, B
     attachments.into_iter().map(describe).unzip()
 }
 
+/// An upload's id is its shelf and its hash.
+pub(crate) fn parse_upload(id: &str) -> Option<(&str, &str)> {
+    id.split_once('-').filter(|(shelf, _)| is_name(shelf))
+}
+
 pub(crate) async fn collect_uploads(bus: &Bus, ids: &[String]) -> Result<Vec<Attachment>, Fault> {
     let too_much = || {
         FaultKind::TooLarge
@@ -41,7 +46,7 @@ pub(crate) async fn collect_uploads(bus: &Bus, ids: &[String]) -> Result<Vec<Att
                 excerpt(id, 100)
             ))
         };
-        let (upload, hash) = id.split_once('-').filter(|(upload, _)| is_name(upload)).ok_or_else(unknown)?;
+        let (upload, hash) = parse_upload(id).ok_or_else(unknown)?;
         let stored = match bus.get_blob(Shelf::Upload(upload), hash).await {
             Err(StoreError::Unreadable(_)) => return Err(unknown()),
             stored => stored?,
@@ -86,9 +91,10 @@ impl Coordinator {
             caller: caller.to_owned(),
             trace: Some(trace),
             nonce: self.node.bus.new_id(),
+            uploads: goal.files,
             ..Accepted::default()
         };
-        let request = Request::Submit { input: text(Some(goal.input)), accepted, uploads: goal.files };
+        let request = Request::Submit { input: text(Some(goal.input)), accepted };
         let is_new = goal.id.is_none();
         self.ask_as(&goal.id.unwrap_or_else(|| self.node.bus.new_id()), request, is_new).await?.into_goal()
     }
@@ -99,10 +105,8 @@ impl Coordinator {
             return Err(FaultKind::Invalid.because("A message's id is 1 to 64 letters, digits, `_` and `-`."));
         }
         let (input, limits, caller) = (text(message.input), limits(message.limits)?, caller.to_owned());
-        let request = Request::Message {
-            message: Messaged { id, input, limits, caller, files: Vec::new() },
-            uploads: message.files,
-        };
+        let request =
+            Request::Message(Messaged { id, input, limits, caller, files: Vec::new(), uploads: message.files });
         self.ask(goal, request).await?.into_goal()
     }
 

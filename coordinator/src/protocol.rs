@@ -10,16 +10,12 @@ use serde_json::Value;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
-    /// The owner fills in the definitions, the files and, unless the caller has one, the trace.
+    /// The owner fills in the definitions and the files.
     Submit {
         input: String,
         accepted: Accepted,
-        uploads: Vec<String>,
     },
-    Message {
-        message: Messaged,
-        uploads: Vec<String>,
-    },
+    Message(Messaged),
     Answer {
         request: String,
         answer: api::Answer,
@@ -55,7 +51,7 @@ pub enum Request {
 impl Request {
     pub(crate) fn changes_goal(&self) -> bool {
         self.creates_goal()
-            || matches!(self, Self::Message { .. } | Self::Answer { .. } | Self::Cancel { .. } | Self::Delete { .. })
+            || matches!(self, Self::Message(_) | Self::Answer { .. } | Self::Cancel { .. } | Self::Delete { .. })
     }
 
     pub(crate) fn creates_goal(&self) -> bool {

@@ -1,5 +1,6 @@
 //! Takes a request or a report to its goal's owner, in this process or another.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -21,6 +22,7 @@ use crate::{Coordinator, Seat, lock};
 pub(crate) const PATIENCE: Duration = Duration::from_secs(12);
 /// Longer than an owner keeps a waiting request from another coordinator.
 const FORWARD_TIMEOUT: Duration = Duration::from_secs(4);
+const MOST_LOADED_BYTES: usize = 1 << 30;
 const MOST_UNSTORED_BYTES: usize = 64 << 20;
 
 impl Tenure {
@@ -41,7 +43,9 @@ impl Tenure {
     }
 
     fn is_overloaded(&self) -> bool {
-        self.goals.residents() >= self.node.most_open_goals || self.log.waiting_bytes() > MOST_UNSTORED_BYTES
+        self.goals.residents() >= self.node.most_open_goals
+            || self.loaded_bytes.load(Relaxed) > MOST_LOADED_BYTES
+            || self.log.waiting_bytes() > MOST_UNSTORED_BYTES
     }
 }
 

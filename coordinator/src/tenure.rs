@@ -2,6 +2,7 @@
 //!
 //! When its log is fenced, a tenure ends with all that it held in memory, and the process begins another.
 
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -29,6 +30,8 @@ pub(crate) struct Tenure {
     pub(crate) holder: Holder,
     pub(crate) log: Log,
     pub(crate) goals: Registry,
+    /// The size of the loaded goals' journals.
+    pub(crate) loaded_bytes: AtomicUsize,
     pub(crate) fleet: Fleet,
     pub(crate) copies: Semaphore,
     pub(crate) loads: Semaphore,
@@ -49,6 +52,7 @@ impl Tenure {
             member,
             log,
             goals: Registry::default(),
+            loaded_bytes: AtomicUsize::new(0),
             fleet: Fleet::default(),
             copies: Semaphore::new(COPIES_AT_ONCE),
             loads: Semaphore::new(LOADS_AT_ONCE),

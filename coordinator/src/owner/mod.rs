@@ -11,6 +11,7 @@ use std::collections::VecDeque;
 use std::future::pending;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -105,6 +106,8 @@ struct Owner {
     /// Or why there is none to work on.
     goal: Result<Box<Goal>, Fault>,
     pages: Vec<Page>,
+    /// How many of `pages` are counted in the tenure's loaded bytes, and their size.
+    counted: (usize, usize),
     /// Whether what was read is known to be all that there is.
     current: bool,
     /// Whether this owner has taken up the goal's work, rather than only read it.
@@ -151,6 +154,7 @@ pub(crate) async fn own(
             }
             Some(mail) = mailbox.recv() => Box::pin(owner.on_mail(mail)).await,
         }
+        owner.count_memory();
         owner.dispatch();
         owner.serve_waiters();
         owner.plan_copy();
@@ -164,6 +168,12 @@ pub(crate) async fn own(
     }
 }
 
+impl Drop for Owner {
+    fn drop(&mut self) {
+        self.tenure.loaded_bytes.fetch_sub(self.counted.1, Relaxed);
+    }
+}
+
 impl Owner {
     fn new(tenure: Arc<Tenure>, id: String, sight: Arc<Mutex<Sight>>, inheritance: &Inheritance) -> Self {
         Self {
@@ -173,6 +183,7 @@ impl Owner {
             tenure,
             id,
             pages: Vec::new(),
+            counted: (0, 0),
             adopted: false,
             handing_over: false,
             timers_rest_until_ms: 0,
@@ -185,6 +196,12 @@ impl Owner {
 
     fn now_ms(&self) -> u64 {
         self.tenure.node.bus.now_ms()
+    }
+
+    fn count_memory(&mut self) {
+        let added: usize = self.pages.iter().skip(self.counted.0).map(|page| page.entry.len()).sum();
+        self.tenure.loaded_bytes.fetch_add(added, Relaxed);
+        self.counted = (self.pages.len(), self.counted.1 + added);
     }
 
     async fn on_mail(&mut self, mail: Mail) {

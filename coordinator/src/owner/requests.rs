@@ -7,14 +7,14 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use muster_agent::{Context, Definitions, Goal, Input};
-use muster_bus::{Backoff, Shelf, sha256};
+use muster_bus::{Backoff, Shelf, StoreError, sha256};
 use muster_proto::api::{self, Status};
 use muster_proto::{Accepted, Entry, Messaged, event::Kind};
 use prost::Message;
 use tokio::time::Instant;
 
 use super::{Owner, Page, Respond};
-use crate::operations::{collect_uploads, shelve};
+use crate::operations::{collect_uploads, parse_upload, shelve};
 use crate::protocol::{Answered, Fault, FaultKind, Request, Response};
 
 /// How long a request that waits is kept. Its sender then asks again.
@@ -47,8 +47,8 @@ impl Owner {
         let answer = match request {
             Request::Rest => return self.waiters.push(Waiter { after: None, deadline, respond }),
             Request::Events { after } => return self.waiters.push(Waiter { after: Some(after), deadline, respond }),
-            Request::Submit { input, accepted, uploads } => self.submit(input, accepted, &uploads).await,
-            Request::Message { message, uploads } => Box::pin(self.take_message(message, &uploads)).await,
+            Request::Submit { input, accepted } => self.submit(input, accepted).await,
+            Request::Message(message) => Box::pin(self.take_message(message)).await,
             Request::Answer { request, answer, caller, operation } => {
                 Box::pin(self.change(Input::Answer { request, answer, caller, operation }, Vec::new())).await
             }
@@ -94,13 +94,13 @@ impl Owner {
         self.view()
     }
 
-    async fn submit(&mut self, input: String, mut accepted: Accepted, uploads: &[String]) -> Answered {
+    async fn submit(&mut self, input: String, mut accepted: Accepted) -> Answered {
         if !self.lacks_goal(FaultKind::NotFound) {
             return self.view();
         }
         let node = self.tenure.node.clone();
         let blobs;
-        (accepted.files, blobs) = shelve(Box::pin(collect_uploads(&node.bus, uploads)).await?);
+        (accepted.files, blobs) = shelve(Box::pin(collect_uploads(&node.bus, &accepted.uploads)).await?);
         accepted.definitions.clone_from(&node.catalog.current_hash);
         let (pinned, context) = (node.catalog.current.clone(), self.tenure.context());
         let accept = AssertUnwindSafe(|| Goal::accept(self.id.clone(), pinned, accepted, input, context));
@@ -111,9 +111,9 @@ impl Owner {
         self.view()
     }
 
-    async fn take_message(&mut self, mut message: Messaged, uploads: &[String]) -> Answered {
+    async fn take_message(&mut self, mut message: Messaged) -> Answered {
         let blobs;
-        (message.files, blobs) = shelve(collect_uploads(&self.tenure.node.bus, uploads).await?);
+        (message.files, blobs) = shelve(collect_uploads(&self.tenure.node.bus, &message.uploads).await?);
         self.change(Input::Message(message), blobs).await
     }
 
@@ -138,9 +138,23 @@ impl Owner {
                 }
             }
         }
+        self.delete_uploads().await?;
         self.commit_deletion().await;
         self.erase().await;
         Ok(Response::Done)
+    }
+
+    async fn delete_uploads(&self) -> Result<(), StoreError> {
+        for event in self.pages.iter().flat_map(|page| page.decode().events) {
+            if let Some(Kind::Accepted(Accepted { uploads, .. }) | Kind::Messaged(Messaged { uploads, .. })) =
+                event.kind
+            {
+                for (shelf, _) in uploads.iter().filter_map(|id| parse_upload(id)) {
+                    self.tenure.node.bus.clear_shelf(Shelf::Upload(shelf)).await?;
+                }
+            }
+        }
+        Ok(())
     }
 
     async fn import(&mut self, mut export: api::Export) -> Answered {
