@@ -2,8 +2,11 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
+use cel::common::types::CelList;
+use cel::common::value::{CowVal, Val};
+use cel::context::VariableResolver;
 use cel::objects::Key;
 use cel::{Context, Env, Program, extensions};
 use serde::{Deserialize, Serialize};
@@ -64,7 +67,9 @@ impl Expression {
 
     pub(crate) fn evaluate(&self, scope: &mut Scope<'_>) -> Result<Value, String> {
         self.variables.iter().for_each(|name| scope.load(name));
-        let value = self.program.execute(&scope.context).map_err(|error| error.to_string()).and_then(|v| to_json(&v));
+        let mut context = scope.context.new_inner_scope();
+        context.set_variable_resolver(&scope.lent);
+        let value = self.program.execute(&context).map_err(|error| error.to_string()).and_then(|v| to_json(&v));
         value.map_err(|error| format!("`{}` failed: {}", excerpt(&self.source, 200), excerpt(&error, 300)))
     }
 
@@ -105,18 +110,63 @@ impl fmt::Debug for Expression {
     }
 }
 
-type Lookup<'a> = Box<dyn Fn(&str) -> Option<cel::Value> + 'a>;
+/// A list that only grows. Each item is converted for CEL once, rather than for every expression that reads the list.
+#[derive(Debug, Default)]
+pub(crate) struct GrowingList(Mutex<Arc<CelList<'static>>>);
+
+impl GrowingList {
+    /// `items` must begin with those of the last call.
+    pub(crate) fn of<T>(&self, items: &[T], convert: impl Fn(&T) -> cel::Value) -> Variable {
+        let mut list = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if list.len() < items.len() {
+            let mut known = Arc::unwrap_or_clone(std::mem::take(&mut *list)).into_inner();
+            known.extend(items[known.len()..].iter().filter_map(|item| Box::<dyn Val>::try_from(convert(item)).ok()));
+            *list = Arc::new(known.into());
+        }
+        Variable::Lent(list.clone())
+    }
+}
+
+impl Clone for GrowingList {
+    fn clone(&self) -> Self {
+        Self::default()
+    }
+}
+
+pub(crate) enum Variable {
+    Given(cel::Value),
+    Lent(Arc<CelList<'static>>),
+}
+
+impl<T: Into<cel::Value>> From<T> for Variable {
+    fn from(value: T) -> Self {
+        Self::Given(value.into())
+    }
+}
+
+#[derive(Default)]
+struct LentLists(Vec<(String, Arc<CelList<'static>>)>);
+
+impl VariableResolver for LentLists {
+    fn resolve<'b>(&'b self, variable: &str) -> Option<CowVal<'b, 'b>> {
+        self.0.iter().find(|(name, _)| name == variable).map(|(_, list)| CowVal::Borrowed(&**list))
+    }
+}
+
+type Lookup<'a> = Box<dyn Fn(&str) -> Option<Variable> + 'a>;
 
 /// Variables that are computed when an expression first uses them, since some are as large as the history.
 pub(crate) struct Scope<'a> {
     context: Context<'static, 'static>,
+    lent: LentLists,
     lookup: Lookup<'a>,
     loaded: Vec<String>,
 }
 
 impl<'a> Scope<'a> {
-    pub(crate) fn new(lookup: impl Fn(&str) -> Option<cel::Value> + 'a) -> Self {
-        Self { context: Context::with_env(ENVIRONMENT.clone()), lookup: Box::new(lookup), loaded: Vec::new() }
+    pub(crate) fn new(lookup: impl Fn(&str) -> Option<Variable> + 'a) -> Self {
+        let context = Context::with_env(ENVIRONMENT.clone());
+        Self { context, lent: LentLists::default(), lookup: Box::new(lookup), loaded: Vec::new() }
     }
 
     pub(crate) fn set(&mut self, name: &str, value: &Value) {
@@ -125,14 +175,20 @@ impl<'a> Scope<'a> {
 
     /// The named variables as one JSON object, for a tool that stands in for an expression.
     pub(crate) fn to_json<'n>(&self, names: impl Iterator<Item = &'n str>) -> Value {
-        names.filter_map(|name| Some((name, to_json(&(self.lookup)(name)?).ok()?))).collect()
+        let json = |name| match (self.lookup)(name)? {
+            Variable::Given(value) => Some((name, to_json(&value).ok()?)),
+            Variable::Lent(_) => None,
+        };
+        names.filter_map(json).collect()
     }
 
     fn load(&mut self, name: &str) {
         if !self.loaded.iter().any(|loaded| loaded == name) {
             self.loaded.push(name.to_owned());
-            if let Some(value) = (self.lookup)(name) {
-                self.context.add_variable_from_value(name, value);
+            match (self.lookup)(name) {
+                Some(Variable::Given(value)) => self.context.add_variable_from_value(name, value),
+                Some(Variable::Lent(list)) => self.lent.0.push((name.to_owned(), list)),
+                None => {}
             }
         }
     }

@@ -12,6 +12,8 @@ mod pattern;
 mod schema;
 mod state;
 mod template;
+#[cfg(test)]
+mod tests;
 pub mod text;
 pub mod variables;
 mod view;

@@ -9,8 +9,8 @@ use serde_json::json;
 
 use super::{Stepper, child, error, failure, rule, success};
 use crate::definitions::DoneWhen;
-use crate::state::NodeId;
 use crate::state::conversation::Next;
+use crate::state::{NodeId, ROOT};
 use crate::text::{excerpt, to_value};
 
 const DONE_WHEN: &str = "done_when";
@@ -58,9 +58,8 @@ impl Stepper<'_> {
                 let by = Decider::new(DeciderKind::Model, &self.goal.node(turn).name);
                 self.halt(agent, StopReason::Impossible, format!("The model declined. {words}").trim().to_owned(), by);
             }
-            Finish::CutOff => {
-                self.remind(agent, "Your reply hit the output limit and was discarded. Give it again, shorter.")
-            }
+            Finish::CutOff => self
+                .remind(agent, "Your reply hit the output limit, so nothing was done with it. Give it again, shorter."),
             Finish::Complete if too_many => {
                 self.remind(agent, &format!("Make at most {MAX_FAN_OUT} calls in one turn."))
             }
@@ -105,7 +104,7 @@ impl Stepper<'_> {
         match &self.goal.definition(id).done_when {
             None => Some(Ok(())),
             Some(DoneWhen::Expression(expression)) => {
-                let mut scope = self.goal.scope(id, self.now_ms);
+                let mut scope = self.goal.agent_scope(id, self.now_ms);
                 scope.set("output", &to_value(answer));
                 let unmet = || format!("this must hold, and does not: `{}`.", expression.source());
                 Some(expression.holds(&mut scope).and_then(|holds| holds.then_some(()).ok_or_else(unmet)))
@@ -127,7 +126,9 @@ impl Stepper<'_> {
 
     pub(super) fn finish_agent(&mut self, id: NodeId, outcome: Outcome) {
         let agent = self.goal.agent(id);
-        let files = agent.files.iter().filter_map(|name| self.goal.file(name)).cloned().collect();
+        // The first agent has nobody to hand files to, and would list them all again after each run.
+        let files =
+            agent.files.iter().take_while(|_| id != ROOT).filter_map(|name| self.goal.file(name)).cloned().collect();
         self.finish(id, Outcome { files, untrusted: agent.untrusted, ..outcome });
     }
 }

@@ -3,7 +3,7 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use muster_proto::{
-    AttemptFailed, Claimed, EffectClass, Failure, FailureKind, File, Holder, NodeKind, Outcome, Scheduled, Standing,
+    AttemptFailed, Claimed, EffectClass, Failure, FailureKind, Holder, NodeKind, Outcome, Scheduled, Standing,
     StopReason, event::Kind,
 };
 
@@ -37,7 +37,7 @@ impl Stepper<'_> {
     /// False if it must wait for another owner.
     pub(super) fn run_here(&mut self, scheduled: Scheduled) -> bool {
         let Some(local) = self.local else {
-            self.goal.set_timer(scheduled.node, Some(self.now_ms + NEXT_OWNER_MS));
+            self.goal.set_timer(scheduled.node, Some(self.now_ms.saturating_add(NEXT_OWNER_MS)));
             return false;
         };
         let key = self.schedule(scheduled);
@@ -70,18 +70,23 @@ impl Stepper<'_> {
         };
         match tries.phase {
             _ if key.attempt != tries.latest.attempt => Standing::Settled,
+            Phase::Queued if !self.is_still_cleared(key.node, tries) => {
+                self.withdraw(key.node);
+                Standing::Settled
+            }
             Phase::Queued => {
-                let is_call = self.goal.node(key.node).kind == NodeKind::Call;
-                if let Some(refusal) = is_call.then(|| self.check_allowed(key.node).err()).flatten() {
-                    self.finish(key.node, error(refusal));
-                    return Standing::Settled;
-                }
                 self.grant(key, holder);
                 Standing::Granted
             }
             Phase::Running if permits(tries, key, &holder) => Standing::Granted,
             Phase::Running | Phase::Idle => Standing::Settled,
         }
+    }
+
+    /// The rules, or what they say, may have changed while the call was queued.
+    fn is_still_cleared(&self, id: NodeId, tries: &Tries) -> bool {
+        let node = self.goal.node(id);
+        node.kind != NodeKind::Call || (self.effect_of(&node.name) >= tries.latest.effect() && self.clear(id).is_ok())
     }
 
     pub(super) fn report(&mut self, key: AttemptKey, holder: &Holder, finding: Finding) -> Standing {
@@ -155,10 +160,10 @@ impl Stepper<'_> {
     pub(super) fn fail_attempt(&mut self, id: NodeId, fault: Failure) {
         if self.is_write(id) && may_have_acted(fault.kind()) {
             self.record_failure(id, &fault, 0);
-            return self.ask_about_unknown_outcome(id, fault.message);
+            return self.ask_about_unknown_outcome(id, self.redact_failure(id, &fault.message));
         }
         let wait_ms = self.wait_before_retry(id, &fault);
-        self.record_failure(id, &fault, wait_ms.map_or(0, |wait| self.now_ms + wait));
+        self.record_failure(id, &fault, wait_ms.map_or(0, |wait| self.now_ms.saturating_add(wait)));
         if wait_ms.is_some() {
             return;
         }
@@ -174,7 +179,7 @@ impl Stepper<'_> {
         let node = self.goal.node(id);
         let billed = node.kind == NodeKind::Turn && node.phase() == Phase::Running && may_have_acted(fault.kind());
         let charged = billed.then(|| self.charge_for(id, None));
-        let message = crate::text::excerpt(&fault.message, 2000);
+        let message = self.redact_failure(id, &fault.message);
         self.emit(Kind::AttemptFailed(AttemptFailed { node: id, kind: fault.kind, message, charged, retry_at_ms }));
     }
 
@@ -201,26 +206,6 @@ impl Stepper<'_> {
         let jitter = hasher.finish() % (backoff / 2);
         let least = fault.retry_after_ms.map_or(backoff / 2, |hint| hint.min(LONGEST_WAIT_MS));
         (tries.faults < retries).then_some(least + jitter)
-    }
-
-    /// A file never changes under its name, so that an approval covers its content too.
-    pub(super) fn name_files(&self, files: Vec<File>) -> Vec<File> {
-        let mut named: Vec<File> = Vec::new();
-        for file in files {
-            let (stem, extension) =
-                file.name.split_at(file.name.rfind('.').filter(|&dot| dot > 0).unwrap_or(file.name.len()));
-            let free = |name: &String| {
-                self.goal
-                    .file(name)
-                    .into_iter()
-                    .chain(named.iter().filter(|f| f.name == *name))
-                    .all(|f| f.hash == file.hash)
-            };
-            let numbered = (2..).map(|number| format!("{stem}-{number}{extension}"));
-            let name = std::iter::once(file.name.clone()).chain(numbered).find(free).unwrap_or_default();
-            named.push(File { name, ..file });
-        }
-        named
     }
 }
 

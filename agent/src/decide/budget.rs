@@ -98,7 +98,7 @@ impl Stepper<'_> {
     /// False if it must wait for other turns to settle.
     fn try_turn(&mut self, id: NodeId) -> bool {
         let agent = self.goal.node(id).owner;
-        if self.goal.paused.is_some() {
+        if self.goal.paused.is_some() || self.stop_if_out_of_time(id) {
             return true;
         }
         let Some((name, model)) = self.model_of(agent) else {
@@ -175,14 +175,12 @@ impl Stepper<'_> {
         if all_fit { Ok(amount) } else { Err(Obstacle::Reservations) }
     }
 
-    /// True if the agent's time has just been found to be up.
-    pub(super) fn stop_if_out_of_time(&mut self, agent: NodeId) -> bool {
+    /// True if the time of an agent that `id` counts towards has just been found to be up.
+    pub(super) fn stop_if_out_of_time(&mut self, id: NodeId) -> bool {
         let known = self.goal.paused.as_ref().is_some_and(|paused| paused.reason() == StopReason::TimeLimit);
-        let out = !known && self.goal.agent(agent).meter.left(self.now_ms).time_ms == Some(0);
-        if out {
-            self.reach_limit(agent, StopReason::TimeLimit);
-        }
-        out
+        let is_out = |&agent: &NodeId| !known && self.goal.agent(agent).meter.left(self.now_ms).time_ms == Some(0);
+        let holder = self.goal.lineage(id).filter(is_out).last();
+        holder.inspect(|&holder| self.reach_limit(holder, StopReason::TimeLimit)).is_some()
     }
 
     /// A sub-agent ends at its limit, and its parent goes on. The goal pauses at its own, to go on when it is raised.

@@ -1,159 +1,75 @@
-//! The checks on every call, in order: allow-list, schema, guards, approval. Then the call is made.
+//! What becomes of a call: it is refused, held for a guard or a person, served here, or sent to a worker.
 
-use muster_proto::limits::{MAX_FILES_BYTES, MAX_VALUE_BYTES, RESULT_PAGE_BYTES};
+use muster_proto::limits::RESULT_PAGE_BYTES;
 use muster_proto::{
     Decider, DeciderKind, EffectClass, NodeKind, Opened, Outcome, Purpose, Scheduled, StopReason, event::Kind,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Stepper, child, error, failure, rule, success};
-use crate::builtins::{self, ASK_USER, DELEGATE, GIVE_UP};
-use crate::definitions::{Agent, Behaviour, Condition, Target};
+use super::clearance::Objection;
+use super::{Stepper, child, error, success};
+use crate::builtins::{ASK_USER, DELEGATE, GIVE_UP, READ_RESULT};
 use crate::state::NodeId;
 use crate::state::conversation::page;
-use crate::text::{excerpt, suggest};
-
-const APPROVAL: &str = "approval";
-
-/// A model that has no arguments to give often sends nothing at all.
-pub(crate) fn parse_arguments(text: &str) -> Result<Value, String> {
-    match text.trim() {
-        "" => Ok(json!({})),
-        _ if text.len() > MAX_VALUE_BYTES => Err(format!("The arguments are over {} MiB.", MAX_VALUE_BYTES >> 20)),
-        text => match serde_json::from_str(text) {
-            Ok(Value::Object(fields)) => Ok(fields.into()),
-            Ok(_) => Err("The arguments must be a JSON object.".to_owned()),
-            Err(fault) => Err(format!("The arguments are not valid JSON: {fault}.")),
-        },
-    }
-}
-
-fn lists_tool(agent: &Agent, tool: &str) -> bool {
-    match &agent.behaviour {
-        Behaviour::Model(agent) => agent.tools.iter().any(|name| name == tool),
-        Behaviour::Workflow(workflow) => {
-            workflow.steps.iter().any(|s| matches!(&s.target, Target::Tool(name) if name == tool))
-        }
-    }
-}
+use crate::text::excerpt;
 
 impl Stepper<'_> {
     /// The call has no attempt, request or check under way.
     pub(super) fn advance_call(&mut self, id: NodeId) {
-        let node = self.goal.node(id);
-        if let Some(held) = node.held.as_deref().cloned() {
-            return self.run_hooks(id, held.outcome.unwrap_or_default(), held.hooks_done);
+        if self.conclude_call(id) {
+            return;
         }
-        if node.children.last().is_some_and(|&last| self.goal.node(last).kind == NodeKind::Agent) {
-            return self.report_plan(id);
-        }
-        let arguments = match self.check_allowed(id).and_then(|()| self.check_arguments(id, &node.input)) {
+        let arguments = match self.clear(id) {
             Ok(arguments) => arguments,
-            Err(fault) => return self.finish(id, Outcome { by: Some(Decider::default()), ..error(fault) }),
-        };
-        if node.purpose != Purpose::Work {
-            return self.schedule_call(id);
-        }
-        let Some(asked_by_guard) = self.run_guards(id) else { return };
-        let node = self.goal.node(id);
-        if !node.approved {
-            match asked_by_guard.map_or_else(|| self.approval_needed(id), |asked| Ok(Some(asked))) {
-                Ok(Some((reason, by))) => return self.ask_approval(id, reason, by),
-                Ok(None) => {}
-                Err(fault) => {
-                    let outcome =
-                        failure(StopReason::Guard, format!("The call was refused, since its approval rule {fault}"));
-                    return self.finish(id, Outcome { by: Some(rule(APPROVAL)), ..outcome });
-                }
+            Err(Objection::Approval { reason, by }) => return self.ask_approval(id, reason, by),
+            Err(Objection::Check { guard, tool, arguments }) => {
+                return self.open_check(id, Purpose::Guard, &guard, &tool, arguments);
             }
-        }
-        match node.name.as_str() {
+            Err(Objection::Refusal { outcome, stop }) => {
+                let by = outcome.by.clone().unwrap_or_default();
+                self.finish(id, self.with_caveats(id, *outcome));
+                if let Some(reason) = stop {
+                    self.halt(self.goal.node(id).owner, StopReason::Guard, reason, by);
+                }
+                return;
+            }
+        };
+        match self.goal.node(id).name.as_str() {
             DELEGATE => self.open_plan(id, arguments),
             ASK_USER => self.ask_question(id, &arguments),
             GIVE_UP => self.give_up(id, &arguments),
-            builtins::READ_RESULT => self.finish(id, self.read_result(id, &arguments).map_or_else(error, success)),
+            READ_RESULT => self.finish(id, self.read_result(id, &arguments).unwrap_or_else(error)),
             _ => self.schedule_call(id),
         }
     }
 
-    /// A call must be allowed both by the goal's own definitions and by today's.
-    pub(super) fn check_allowed(&self, id: NodeId) -> Result<(), String> {
+    /// Goes on with a call whose work is done: a hook has answered, or its plan has finished. False for any other.
+    pub(super) fn conclude_call(&mut self, id: NodeId) -> bool {
         let call = self.goal.node(id);
-        let (agent, tool) = (self.goal.node(call.owner), &call.name);
-        let offered = &self.goal.agent(call.owner).conversation.brief.tools;
-        let by_model = call.purpose == Purpose::Work && self.goal.model_agent(call.owner).is_some();
-        if by_model && !offered.iter().any(|spec| spec.name == *tool) {
-            let others = suggest(tool, offered.iter().map(|spec| spec.name.as_str()));
-            return Err(format!("You have no tool named `{}`. {others}", excerpt(tool, 100)));
+        if let Some(held) = call.held.as_deref().cloned() {
+            self.run_hooks(id, held.outcome.unwrap_or_default(), held.hooks_done);
+        } else if call.children.last().is_some_and(|&last| self.goal.node(last).kind == NodeKind::Agent) {
+            self.report_plan(id);
+        } else {
+            return false;
         }
-        let listed_today = self.current.agents.get(&agent.name).is_none_or(|today| lists_tool(today, tool));
-        let allowed_today = self.current.tools.contains_key(tool) && (listed_today || call.purpose != Purpose::Work);
-        if allowed_today || builtins::find(tool).is_some() {
-            return Ok(());
-        }
-        Err(format!("The tool `{tool}` has been withdrawn from `{}` since this goal began.", agent.name))
-    }
-
-    pub(super) fn check_arguments(&self, id: NodeId, text: &str) -> Result<Value, String> {
-        let (call, arguments) = (self.goal.node(id), parse_arguments(text)?);
-        if call.purpose != Purpose::Work {
-            return Ok(arguments);
-        }
-        let configured = [&*self.goal.pinned, self.current].map(|definitions| definitions.tools.get(&call.name));
-        let schemas = configured.into_iter().flatten().map(|tool| &tool.parameters);
-        for schema in schemas.chain(builtins::find(&call.name).map(|builtin| &builtin.parameters)) {
-            schema.check(&arguments).map_err(|fault| format!("The arguments do not fit `{}`: {fault}.", call.name))?;
-        }
-        if self.goal.files_named(&arguments).iter().map(|file| file.size).sum::<u64>() > MAX_FILES_BYTES as u64 {
-            return Err(format!("One call takes at most {} MiB of files.", MAX_FILES_BYTES >> 20));
-        }
-        Ok(arguments)
-    }
-
-    /// Why a person must approve, if so.
-    fn approval_needed(&self, id: NodeId) -> Result<Option<(String, Decider)>, String> {
-        let name = &self.goal.node(id).name;
-        if self.goal.restored && self.effect_of(name) == Some(EffectClass::Write) {
-            return Ok(Some((String::new(), Decider::default())));
-        }
-        for tool in [self.current, &*self.goal.pinned].into_iter().filter_map(|definitions| definitions.tools.get(name))
-        {
-            let reason = match &tool.approval {
-                Condition::Fixed(needed) => needed.then(|| format!("`{name}` always needs approval.")),
-                Condition::Expression(condition) => {
-                    let needed = condition.holds(&mut self.goal.scope(id, self.now_ms))?;
-                    needed.then(|| format!("`{name}` needs approval when `{}`.", condition.source()))
-                }
-            };
-            if let Some(reason) = reason {
-                return Ok(Some((reason, rule(APPROVAL))));
-            }
-        }
-        Ok(None)
-    }
-
-    fn effect_of(&self, tool: &str) -> Option<EffectClass> {
-        self.current.tools.get(tool).map(|tool| tool.effect)
+        true
     }
 
     fn schedule_call(&mut self, id: NodeId) {
         let call = self.goal.node(id);
-        let Some(tool) = self.current.tools.get(&call.name) else { return self.finish(id, error("No such tool.")) };
-        let same = |other: &&NodeId| {
-            let other = self.goal.node(**other);
-            other.name == call.name && parse_arguments(&other.input) == parse_arguments(&call.input)
+        let (effect, doubts) = (self.effect_of(&call.name), &self.goal.agent(call.owner).keys_in_doubt);
+        let key_node = match &call.tries {
+            Some(tries) if tries.in_doubt && effect == EffectClass::Write => {
+                let text = "An attempt may have taken effect, and the tool has since become a `write`.";
+                return self.ask_about_unknown_outcome(id, text.to_owned());
+            }
+            Some(tries) => tries.latest.key_node,
+            None if doubts.is_empty() || effect != EffectClass::Idempotent => id,
+            None => doubts.get(&call.signature()).copied().unwrap_or(id),
         };
-        let earlier = self.goal.agent(call.owner).calls_in_doubt.iter().rev().find(same);
-        let first =
-            earlier.filter(|_| tool.effect == EffectClass::Idempotent).map_or(call, |&other| self.goal.node(other));
-        let key_node = first.tries.as_ref().map_or(id, |tries| tries.latest.key_node);
-        self.enqueue(Scheduled {
-            node: id,
-            pool: tool.pool.clone(),
-            effect: tool.effect.into(),
-            key_node,
-            ..Scheduled::default()
-        });
+        let pool = self.versions_of(&call.name).next().map(|tool| tool.pool.clone()).unwrap_or_default();
+        self.enqueue(Scheduled { node: id, pool, effect: effect.into(), key_node, ..Scheduled::default() });
     }
 
     /// Calls a tool for a rule. Such a call passes no guards itself.
@@ -168,12 +84,21 @@ impl Stepper<'_> {
         if call.purpose != Purpose::Work {
             return self.finish(id, outcome);
         }
-        let tools = [&*self.goal.pinned, self.current].map(|definitions| definitions.tools.get(&call.name));
-        outcome.untrusted |= tools.into_iter().flatten().any(|tool| tool.untrusted);
+        outcome.untrusted |= self.versions_of(&call.name).any(|tool| tool.untrusted);
+        self.run_hooks(id, self.with_caveats(id, outcome), Vec::new());
+    }
+
+    /// Adds what the model would otherwise get wrong about its own call.
+    pub(super) fn with_caveats(&self, id: NodeId, mut outcome: Outcome) -> Outcome {
+        let call = self.goal.node(id);
         if call.edited {
             outcome.context.push(format!("a person changed the arguments to {}", excerpt(&call.input, 4000)));
         }
-        self.run_hooks(id, outcome, Vec::new());
+        let in_doubt = call.tries.as_ref().is_some_and(|t| t.in_doubt && t.latest.effect() == EffectClass::Idempotent);
+        if in_doubt && outcome.reason() != StopReason::Completed {
+            outcome.text.push_str(" (An attempt may have taken effect.)");
+        }
+        outcome
     }
 
     pub(super) fn hold(&mut self, id: NodeId, outcome: Outcome, hooks_done: Vec<String>) {
@@ -191,7 +116,7 @@ impl Stepper<'_> {
     }
 
     /// An agent can read on only in what it was shown.
-    fn read_result(&self, id: NodeId, arguments: &Value) -> Result<String, String> {
+    fn read_result(&self, id: NodeId, arguments: &Value) -> Result<Outcome, String> {
         let (agent, handle) = (self.goal.node(id).owner, arguments["handle"].as_str().unwrap_or_default());
         let shown = handle.split_once(':').and_then(|(kind, number)| {
             let number: NodeId = number.parse().ok()?;
@@ -209,6 +134,7 @@ impl Stepper<'_> {
         if offset > text.len() {
             return Err(format!("The offset is past the end, which is at {}.", text.len()));
         }
-        Ok(page(text, offset, RESULT_PAGE_BYTES, kind, number).into_owned())
+        let untrusted = self.goal.node(number).is_untrusted();
+        Ok(Outcome { untrusted, ..success(page(text, offset, RESULT_PAGE_BYTES, kind, number)) })
     }
 }

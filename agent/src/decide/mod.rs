@@ -4,6 +4,8 @@ mod agents;
 mod attempts;
 mod budget;
 mod calls;
+mod clearance;
+mod files;
 mod notices;
 mod plans;
 mod requests;
@@ -19,7 +21,7 @@ use muster_proto::{
     Opened, Outcome, Standing, StopReason, api, event::Kind,
 };
 
-pub(crate) use calls::parse_arguments;
+pub(crate) use clearance::parse_arguments;
 
 use crate::definitions::Definitions;
 use crate::state::{Goal, NodeId, Phase, ROOT};
@@ -204,6 +206,10 @@ impl<'a> Stepper<'a> {
         self.work_through_agenda();
         self.reserve_advance();
         self.end_run_if_over();
+        if self.goal.in_flight == 0 {
+            // The goal may be unloaded while it waits, and whoever loads it again would count the advance as spent.
+            self.release_advance(false);
+        }
         self.work_through_agenda();
         self.step.deferrable = self.deferrable_events == self.step.entry.events.len();
         self.step
@@ -248,7 +254,9 @@ impl<'a> Stepper<'a> {
         if node.request.is_some() {
             return self.expire_request_if_due(id);
         }
-        if self.goal.has_ended() || (node.kind == NodeKind::Agent && self.stop_if_out_of_time(id)) {
+        // An answer that is already paid for is taken, however late.
+        let may_finish = node.kind == NodeKind::Agent && node.open_children == 0;
+        if self.goal.has_ended() || (!may_finish && self.stop_if_out_of_time(id)) {
             return;
         }
         if self.goal.paused.as_ref().is_some_and(|paused| paused.reason() == StopReason::TimeLimit) {

@@ -3,7 +3,7 @@
 use muster_proto::{NodeKind, Opened, Scheduled, api};
 use serde_json::{Value, json};
 
-use super::Stepper;
+use super::{Stepper, error};
 use crate::state::{NodeId, Phase};
 
 impl Stepper<'_> {
@@ -31,8 +31,13 @@ impl Stepper<'_> {
     }
 
     pub(super) fn advance_notice(&mut self, id: NodeId) {
-        if self.goal.node(id).phase() == Phase::Idle && !self.awaits_retry(id) {
+        if self.goal.node(id).phase() != Phase::Idle || self.awaits_retry(id) {
+            return;
+        }
+        if self.current.webhook {
             self.run_here(Scheduled { node: id, key_node: id, ..Scheduled::default() });
+        } else {
+            self.finish(id, error("The project has no webhook any more."));
         }
     }
 }

@@ -9,11 +9,8 @@ use super::{Stepper, child, error, success};
 use crate::definitions::Behaviour;
 use crate::graph;
 use crate::state::NodeId;
-use crate::state::conversation::page;
+use crate::state::conversation::{LEAST_SHOWN_BYTES, page};
 use crate::text::{excerpt, suggest};
-
-/// In a report on many tasks, each still shows this much of its result.
-const LEAST_SHOWN_BYTES: usize = 256;
 
 #[derive(Deserialize)]
 struct Plan {

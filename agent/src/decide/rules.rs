@@ -1,9 +1,10 @@
 //! Guards before a call, and hooks after it. They are always today's. One that fails, denies.
 
-use muster_proto::{Decider, Outcome, Purpose, StopReason};
+use muster_proto::{Decider, NodeKind, Outcome, Purpose, StopReason};
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::clearance::Objection;
 use super::{Stepper, failure, rule};
 use crate::definitions::{Rule, RuleAction};
 use crate::expression::Scope;
@@ -46,7 +47,7 @@ impl Stepper<'_> {
     }
 
     fn consult(&self, id: NodeId, name: &str, rule: &Rule, result: Option<&Outcome>) -> Said {
-        let mut scope = self.goal.scope_with_result(id, self.now_ms, result);
+        let mut scope = self.call_scope(id, result);
         let said = self.evaluate(id, name, rule, result, &mut scope);
         said.unwrap_or_else(|fault| Said::Now(Action::Deny, format!("the rule could not be checked: {fault}")))
     }
@@ -100,8 +101,8 @@ impl Stepper<'_> {
         Ok(Said::Now(action, template.render(scope)?))
     }
 
-    /// Gives nothing if the call was refused or waits for a guard. Otherwise gives a guard's demand for approval, if any.
-    pub(super) fn run_guards(&mut self, id: NodeId) -> Option<Option<(String, Decider)>> {
+    /// Gives a guard's demand for approval, if any.
+    pub(super) fn check_guards(&self, id: NodeId) -> Result<Option<(String, Decider)>, Objection> {
         let mut demand = None;
         for (name, guard) in self.rules_for(id, &self.current.guards) {
             match self.consult(id, name, guard, None) {
@@ -110,19 +111,21 @@ impl Stepper<'_> {
                 Said::Now(Action::Ask, reason) => demand = demand.or(Some((reason, rule(name)))),
                 Said::Now(action, reason) => {
                     let outcome = failure(StopReason::Guard, format!("The guard `{name}` refused the call: {reason}"));
-                    self.finish(id, Outcome { by: Some(rule(name)), ..outcome });
-                    if action == Action::Stop {
-                        self.halt(self.goal.node(id).owner, StopReason::Guard, reason, rule(name));
-                    }
-                    return None;
+                    return Err(Objection::refusal(outcome, rule(name), (action == Action::Stop).then_some(reason)));
                 }
-                Said::Later(tool, arguments) => {
-                    self.open_check(id, Purpose::Guard, name, &tool, arguments);
-                    return None;
-                }
+                Said::Later(tool, arguments) => return Err(Objection::Check { guard: name.clone(), tool, arguments }),
             }
         }
-        Some(demand)
+        Ok(demand)
+    }
+
+    /// A failed attempt's message is stored before any hook has run, so it gets every redaction that could apply.
+    pub(super) fn redact_failure(&self, id: NodeId, message: &str) -> String {
+        let patterns = self.rules_for(id, &self.current.hooks).into_iter().flat_map(|(_, hook)| match &hook.action {
+            RuleAction::Redact(patterns) if self.goal.node(id).kind == NodeKind::Call => patterns.as_slice(),
+            _ => &[],
+        });
+        excerpt(&patterns.fold(message.to_owned(), |text, pattern| pattern.redact(&text)), 2000)
     }
 
     /// Finishes the call with what the hooks make of `outcome`. What expressions redact is never stored.
@@ -149,8 +152,8 @@ impl Stepper<'_> {
                     // The model must not take this for a call that failed, and make it again.
                     let ran = if outcome.reason() == StopReason::Completed { "succeeded" } else { "failed" };
                     let text = format!("The call {ran}, but the hook `{name}` withheld its result: {reason}");
-                    outcome =
-                        Outcome { by: Some(rule(name)), worker: outcome.worker, ..failure(StopReason::Guard, text) };
+                    let (by, Outcome { worker, untrusted, .. }) = (Some(rule(name)), outcome);
+                    outcome = Outcome { by, worker, untrusted, ..failure(StopReason::Guard, text) };
                     break;
                 }
                 Said::Later(tool, arguments) => {

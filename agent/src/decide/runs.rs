@@ -117,13 +117,11 @@ impl Stepper<'_> {
         if unknown || node.open_children > 0 || node.phase() != Phase::Idle {
             return;
         }
-        if let Some(held) = node.held.as_deref().cloned() {
-            return self.run_hooks(id, held.outcome.unwrap_or_default(), held.hooks_done);
+        if node.kind == NodeKind::Call && self.conclude_call(id) {
+            return;
         }
-        if node.kind == NodeKind::Call && node.children.last().is_some_and(|&last| self.goal.node(last).is_work()) {
-            return self.report_plan(id);
-        }
-        let tried = node.tries.as_ref().is_some_and(|tries| tries.in_doubt) && !self.is_write(id);
+        let node = self.goal.node(id);
+        let tried = node.tries.as_ref().is_some_and(|tries| tries.in_doubt);
         match node.agent.as_ref().map(|agent| &agent.halted) {
             Some(Some(halted)) => {
                 let outcome =

@@ -94,7 +94,8 @@ impl Stepper<'_> {
     fn try_step(&mut self, id: NodeId) -> Result<(), String> {
         let (pinned, node) = (self.goal.pinned.clone(), self.goal.node(id));
         let steps = workflow(&pinned, &self.goal.node(node.owner).name).map_or(&[][..], |workflow| &workflow.steps);
-        let step = steps.iter().find(|step| step.id == node.label).ok_or("The workflow has no such step.")?;
+        let position = self.goal.node(node.owner).children.binary_search(&id).ok();
+        let step = position.and_then(|position| steps.get(position)).ok_or("The workflow has no such step.")?;
         let mut scope = self.goal.step_scope(node.owner, &node.after, self.now_ms);
         let Some(for_each) = &step.for_each else {
             let input = input_if_wanted(step, &mut scope)?;
@@ -119,7 +120,8 @@ impl Stepper<'_> {
         let items = &self.goal.node(id).children;
         let results = || items.iter().map(|&item| to_value(self.goal.node(item).text())).collect::<Value>();
         let outcome = self.first_failure(items, "Item").unwrap_or_else(|| success(results().to_string()));
-        self.finish(id, outcome);
+        let untrusted = items.iter().any(|&item| self.goal.node(item).is_untrusted());
+        self.finish(id, Outcome { untrusted, ..outcome });
     }
 
     fn first_failure(&self, nodes: &[NodeId], noun: &str) -> Option<Outcome> {

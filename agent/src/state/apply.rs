@@ -1,26 +1,27 @@
-//! How each event changes a goal. A journal may come from an import, so an event that does not fit is an error.
+//! How each event changes a goal.
 
 use muster_proto::api::Action;
 use muster_proto::{
-    Answered, Asked, AttemptFailed, Charge, Decided, Decider, DeciderKind, FailureKind, File, Finished, Halted,
-    Messaged, NodeKind, Opened, Outcome, Purpose, RequestKind, Scheduled, StopReason, Verdict, event::Kind,
+    Answered, Asked, AttemptFailed, Charge, Decided, Decider, DeciderKind, EffectClass, FailureKind, File, Finished,
+    Halted, Messaged, NodeKind, Opened, Outcome, Purpose, Scheduled, StopReason, Verdict, event::Kind,
 };
 
 use super::conversation::{ATTACHED, Next, with_files};
 use super::node::{self, Tries};
 use super::{AgentState, Goal, Meter, Node, NodeId, Phase, ROOT, meter};
 
-type Applied = Result<(), &'static str>;
-
 impl Goal {
-    pub(crate) fn apply(&mut self, at_ms: u64, event: &Kind) -> Applied {
-        self.check_fits(event)?;
+    pub(crate) fn apply(&mut self, at_ms: u64, event: &Kind) -> Result<(), &'static str> {
+        if !self.fits(event) {
+            return Err("does not fit the events before it");
+        }
         self.events += 1;
-        self.updated_ms = at_ms;
+        self.updated_ms = self.updated_ms.max(at_ms);
         match event {
             Kind::Accepted(accepted) => {
                 (self.created_ms, self.run_started_ms) = (at_ms, at_ms);
                 self.accepted = accepted.clone();
+                self.caller.clone_from(&accepted.caller);
                 self.add_files(&accepted.files, None);
             }
             Kind::Opened(opened) => self.open(opened),
@@ -47,9 +48,7 @@ impl Goal {
             Kind::Asked(asked) => self.ask(asked),
             Kind::Answered(answered) => self.answer(answered),
             Kind::Noted(noted) => {
-                let conversation = &mut self.agent_mut(noted.node).conversation;
-                conversation.remember(&noted.by);
-                conversation.tell(noted.text.clone());
+                self.agent_mut(noted.node).conversation.correct(noted.text.clone());
                 self.agenda.push_back(noted.node);
             }
             Kind::Reserved(reserved) => self.agent_mut(reserved.node).advance = reserved.amount,
@@ -68,46 +67,9 @@ impl Goal {
                 self.sync_clocks();
             }
             Kind::Messaged(messaged) => self.take_message(messaged),
-            Kind::Restored(_) => self.restored = true,
+            Kind::Restored(_) => self.restore(),
         }
         Ok(())
-    }
-
-    fn check_fits(&self, event: &Kind) -> Applied {
-        let open = |id: NodeId| self.nodes.get(id as usize).filter(|node| node.outcome.is_none());
-        let is = |id, kind| open(id).is_some_and(|node| node.kind == kind);
-        let tried = |id| open(id).is_some_and(|node| node.tries.is_some());
-        let fits = match event {
-            Kind::Accepted(_) => self.events == 0,
-            Kind::Opened(opened) => {
-                let placed = match (opened.kind(), opened.parent) {
-                    (NodeKind::Agent, None) => opened.node == ROOT && self.events == 1,
-                    (NodeKind::Notice, parent) => parent.is_none() && opened.node != ROOT,
-                    (NodeKind::Turn, Some(parent)) => is(parent, NodeKind::Agent) && self.model_agent(parent).is_some(),
-                    (_, parent) => parent.and_then(open).is_some_and(|parent| parent.kind != NodeKind::Notice),
-                };
-                let known = opened.kind() != NodeKind::Agent || self.pinned.agents.contains_key(&opened.name);
-                placed && known && opened.node as usize == self.nodes.len()
-            }
-            Kind::Started(started) => open(started.node).is_some_and(|node| node.blockers == 0),
-            Kind::Scheduled(scheduled) => open(scheduled.node).is_some_and(|node| node.phase() == Phase::Idle),
-            Kind::Claimed(claimed) => tried(claimed.node),
-            Kind::AttemptFailed(failed) => tried(failed.node),
-            Kind::Decided(decided) => tried(decided.node) && is(decided.node, NodeKind::Turn),
-            Kind::Held(held) => is(held.node, NodeKind::Call),
-            Kind::Finished(finished) => open(finished.node).is_some_and(|node| node.open_children == 0),
-            Kind::Asked(asked) => is(asked.node, NodeKind::Call),
-            Kind::Answered(answered) => {
-                self.open_requests.get(&answered.request).is_some_and(|r| r.node == answered.node)
-            }
-            Kind::Noted(noted) => is(noted.node, NodeKind::Agent),
-            Kind::Reserved(reserved) => is(reserved.node, NodeKind::Agent),
-            Kind::Released(released) => is(released.node, NodeKind::Agent),
-            Kind::Halted(halted) => is(halted.node, NodeKind::Agent),
-            Kind::Ended(_) => !self.nodes.is_empty() && self.ended.is_none(),
-            Kind::Paused(_) | Kind::Messaged(_) | Kind::Restored(_) => !self.nodes.is_empty(),
-        };
-        if fits { Ok(()) } else { Err("does not fit the events before it") }
     }
 
     fn open(&mut self, opened: &Opened) {
@@ -120,6 +82,7 @@ impl Goal {
             Box::new(AgentState { meter, ..AgentState::default() })
         });
         self.bytes += opened.input.len();
+        self.unfinished.insert(id);
         self.nodes.push(Node {
             parent: opened.parent,
             owner,
@@ -151,8 +114,10 @@ impl Goal {
         self.node_mut(id).started_ms = Some(self.updated_ms);
         self.agenda.push_back(id);
         if self.node(id).kind == NodeKind::Agent {
-            // Its task was written by an agent that may have read untrusted text.
-            self.agent_mut(id).untrusted = self.agent(self.node(id).owner).untrusted;
+            // Untrusted text can reach it through the agent that wrote its task, or the results that it is given.
+            let node = self.node(id);
+            let given = node.after.iter().any(|&earlier| self.node(earlier).is_untrusted());
+            self.agent_mut(id).untrusted = given || self.agent(node.owner).untrusted;
             self.begin_conversation(id);
         }
     }
@@ -187,12 +152,17 @@ impl Goal {
 
     fn fail_attempt(&mut self, failed: &AttemptFailed) {
         let tries = self.tries_mut(failed.node);
+        // Only a write is sure not to have begun without a permit.
+        let may_have_begun = tries.phase == Phase::Running || tries.latest.effect() != EffectClass::Write;
+        tries.in_doubt |= match failed.kind() {
+            FailureKind::Withdrawn => may_have_begun,
+            kind => matches!(kind, FailureKind::Uncertain | FailureKind::Lost),
+        };
         match failed.kind() {
             FailureKind::Lost => tries.losses += 1,
             FailureKind::Withdrawn => {}
             _ => tries.faults += 1,
         }
-        tries.in_doubt |= matches!(failed.kind(), FailureKind::Uncertain | FailureKind::Lost | FailureKind::Withdrawn);
         tries.failure = Some(failed.clone());
         self.settle(failed.node, failed.charged);
         self.set_timer(failed.node, Some(failed.retry_at_ms).filter(|&at| at > self.updated_ms));
@@ -211,17 +181,10 @@ impl Goal {
 
     fn finish_with_outcome(&mut self, finished: &Finished) {
         let (id, outcome) = (finished.node, finished.outcome.clone().unwrap_or_default());
-        let (node, owner) = (self.node(id), self.node(id).owner);
-        let in_doubt = node.tries.as_ref().is_some_and(|tries| tries.in_doubt);
-        match node.kind {
-            NodeKind::Turn => self.agent_mut(owner).conversation.next = Next::Failure(id),
-            NodeKind::Call if in_doubt && outcome.reason() != StopReason::Completed => {
-                self.agent_mut(owner).calls_in_doubt.push(id);
-            }
-            _ => {}
-        }
-        if outcome.untrusted && self.node(id).is_work() {
-            self.agent_mut(owner).untrusted = true;
+        if self.node(id).kind == NodeKind::Turn {
+            self.agent_mut(self.node(id).owner).conversation.next = Next::Failure(id);
+        } else if id != ROOT && self.node(id).is_work() {
+            self.observe(id, &outcome);
         }
         if let Some(by) = outcome.by.as_ref().filter(|by| by.kind() != DeciderKind::Person) {
             let (action, reason) = match outcome.reason() {
@@ -234,7 +197,35 @@ impl Goal {
         self.finish(id, outcome);
     }
 
+    /// What an agent learns from the end of one of its calls or tasks.
+    fn observe(&mut self, id: NodeId, outcome: &Outcome) {
+        let (owner, reason) = (self.node(id).owner, outcome.reason());
+        // A model reads results only when its round closes.
+        let is_read = self.model_agent(owner).is_none();
+        let agent = self.agent_mut(owner);
+        agent.untrusted |= outcome.untrusted && is_read;
+        if matches!(reason, StopReason::Denied | StopReason::MissingInformation) {
+            agent.refused = Some(reason);
+        }
+        if self.node(id).kind != NodeKind::Call {
+            return;
+        }
+        if !outcome.skipped {
+            self.each_agent(id, |goal, agent| goal.agent_mut(agent).observations.push(id));
+        }
+        let tries = self.node(id).tries.as_ref().filter(|tries| tries.latest.effect() == EffectClass::Idempotent);
+        let Some((in_doubt, key_node)) = tries.map(|tries| (tries.in_doubt, tries.latest.key_node)) else { return };
+        if reason != StopReason::Completed && in_doubt {
+            let call = self.node(id).signature();
+            self.agent_mut(owner).keys_in_doubt.insert(call, key_node);
+        } else if reason == StopReason::Completed && key_node != id {
+            let call = self.node(id).signature();
+            self.agent_mut(owner).keys_in_doubt.remove(&call);
+        }
+    }
+
     fn finish(&mut self, id: NodeId, outcome: Outcome) {
+        self.unfinished.remove(&id);
         self.come_to_rest(id);
         self.bytes += outcome.text.len();
         let at_ms = self.updated_ms;
@@ -256,7 +247,8 @@ impl Goal {
 
     /// The node has no attempt, timer or request any more.
     fn come_to_rest(&mut self, id: NodeId) {
-        if self.node(id).tries.is_some() {
+        if let Some(tries) = &mut self.node_mut(id).tries {
+            tries.failure = None;
             self.set_phase(id, Phase::Idle);
         }
         self.set_timer(id, None);
@@ -276,24 +268,20 @@ impl Goal {
     }
 
     fn answer(&mut self, answered: &Answered) {
-        let (id, owner) = (answered.node, self.node(answered.node).owner);
-        let kind = self.open_requests[&answered.request].kind();
+        let id = answered.node;
         self.remember_operation(&answered.operation);
         self.come_to_rest(id);
         self.agenda.push_back(id);
-        match (answered.verdict(), kind) {
-            (Verdict::Approved, _) => {
+        match answered.verdict() {
+            Verdict::Approved => {
                 let node = self.node_mut(id);
                 (node.approved, node.checks_from) = (true, node.children.len());
                 if let Some(arguments) = &answered.arguments {
                     (node.input, node.edited) = (arguments.clone(), true);
                 }
             }
-            (Verdict::Denied | Verdict::Expired, RequestKind::Question) => {
-                self.agent_mut(owner).refused = Some(StopReason::MissingInformation);
-            }
-            (Verdict::Denied | Verdict::Expired, _) => self.agent_mut(owner).refused = Some(StopReason::Denied),
-            (Verdict::Value | Verdict::Retry, _) => {}
+            Verdict::Retry => self.tries_mut(id).in_doubt = false,
+            Verdict::Denied | Verdict::Expired | Verdict::Value => {}
         }
         let action = if answered.arguments.is_some() { Action::Edited } else { answered.verdict().into() };
         self.record(id, action, answered.by.as_ref(), &answered.reason);
@@ -309,24 +297,41 @@ impl Goal {
         self.remember_operation(&messaged.id);
         self.add_files(&messaged.files, None);
         self.bytes += messaged.input.len();
-        self.paused = None;
-        let new_run = self.ended.take().is_some();
-        if new_run {
-            (self.run, self.run_started_ms) = (self.run + 1, self.updated_ms);
-            let root = self.node_mut(ROOT);
-            (root.outcome, root.ended_ms) = (None, None);
-            let root = self.agent_mut(ROOT);
-            (root.halted, root.refused, root.meter.own_turns) = (None, None, 0);
-            root.conversation.start_afresh();
+        let was_paused = self.paused.take().is_some();
+        if self.ended.take().is_some() {
+            self.begin_run();
         }
-        let root = self.agent_mut(ROOT);
-        root.meter.set_limits(messaged.limits.unwrap_or_default());
         let text = with_files(messaged.input.clone(), ATTACHED, &messaged.files);
         if !text.is_empty() {
-            root.conversation.tell(text);
+            self.caller.clone_from(&messaged.caller);
+            self.agent_mut(ROOT).conversation.hear(text);
         }
+        self.agent_mut(ROOT).meter.set_limits(messaged.limits.unwrap_or_default());
+        self.sync_clock(ROOT);
+        if was_paused { self.review_beneath(ROOT) } else { self.agenda.push_back(ROOT) }
+    }
+
+    fn begin_run(&mut self) {
+        (self.run, self.run_started_ms) = (self.run + 1, self.updated_ms);
+        if self.unfinished.insert(ROOT) {
+            // What is asked from here on is new work, which no backup can have missed.
+            self.restored = false;
+        }
+        let root = self.node_mut(ROOT);
+        (root.outcome, root.ended_ms) = (None, None);
+        let root = self.agent_mut(ROOT);
+        (root.halted, root.refused, root.meter.own_turns) = (None, None, 0);
+        root.conversation.start_afresh();
         self.sync_clocks();
-        self.review_beneath(ROOT);
+    }
+
+    /// A call that was approved but not yet made may have been made since, so it needs approval again.
+    fn restore(&mut self) {
+        self.restored = true;
+        for &id in &self.unfinished {
+            let node = &mut self.nodes[id as usize];
+            node.approved &= node.phase() != Phase::Idle;
+        }
     }
 
     fn remember_operation(&mut self, id: &str) {
@@ -346,11 +351,8 @@ impl Goal {
     fn add_files(&mut self, files: &[File], maker: Option<NodeId>) {
         for file in files {
             self.files.entry(file.name.clone()).or_insert_with(|| (file.clone(), maker));
-            for agent in maker.map(|maker| self.lineage(maker).collect::<Vec<_>>()).unwrap_or_default() {
-                let names = &mut self.agent_mut(agent).files;
-                if !names.contains(&file.name) {
-                    names.push(file.name.clone());
-                }
+            if let Some(maker) = maker {
+                self.each_agent(maker, |goal, agent| _ = goal.agent_mut(agent).files.insert(file.name.clone()));
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod apply;
 pub(crate) mod conversation;
+mod fits;
 mod meter;
 mod node;
 
@@ -34,7 +35,10 @@ pub struct Goal {
     pub(crate) id: String,
     pub(crate) pinned: Arc<Definitions>,
     pub(crate) accepted: Accepted,
+    /// Whoever last told it what to do.
+    pub(crate) caller: String,
     pub(crate) nodes: Vec<Node>,
+    unfinished: BTreeSet<NodeId>,
     pub(crate) dependants: BTreeMap<NodeId, Vec<NodeId>>,
     /// With the node that made each, unless a person attached it.
     pub(crate) files: IndexMap<String, (File, Option<NodeId>)>,
@@ -68,7 +72,9 @@ impl Goal {
             id,
             pinned,
             accepted: Accepted::default(),
+            caller: String::new(),
             nodes: Vec::new(),
+            unfinished: BTreeSet::new(),
             dependants: BTreeMap::new(),
             files: IndexMap::new(),
             open_requests: BTreeMap::new(),
@@ -113,6 +119,7 @@ impl Goal {
                 let applied =
                     event.kind.as_ref().ok_or("is of an unknown kind").and_then(|e| goal.apply(entry.at_ms, e));
                 applied.map_err(|fault| ReplayError { event: number, fault })?;
+                goal.agenda.clear();
             }
         }
         if goal.nodes.is_empty() {
@@ -186,7 +193,7 @@ impl Goal {
     }
 
     pub(crate) fn open_nodes(&self) -> impl Iterator<Item = NodeId> {
-        (0..).zip(&self.nodes).filter(|(_, node)| node.outcome.is_none()).map(|(id, _)| id)
+        self.unfinished.iter().copied()
     }
 
     /// The agents that `id` counts towards, nearest first: itself if it is one, and all above it.

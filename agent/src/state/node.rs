@@ -1,3 +1,6 @@
+use std::collections::BTreeMap;
+
+use indexmap::IndexSet;
 use muster_proto::api::Action;
 use muster_proto::{
     AttemptFailed, Charge, Claimed, Decider, Halted, Held, NodeKind, Outcome, Purpose, Scheduled, StopReason,
@@ -5,6 +8,8 @@ use muster_proto::{
 
 use super::conversation::Conversation;
 use super::{Meter, NodeId};
+use crate::decide::parse_arguments;
+use crate::expression::GrowingList;
 
 /// An agent, a turn, a call, a `for_each` step or a notice.
 #[derive(Clone, Debug, Default)]
@@ -82,12 +87,15 @@ pub(crate) struct AgentState {
     /// Whether untrusted text has reached it, by any path.
     pub(crate) untrusted: bool,
     pub(crate) advance: Option<Charge>,
-    /// Calls that ended in doubt. The same call again carries the same idempotency key.
-    pub(crate) calls_in_doubt: Vec<NodeId>,
+    /// The keys of idempotent calls that ended in doubt, by signature. The same call again carries the same key.
+    pub(crate) keys_in_doubt: BTreeMap<String, NodeId>,
+    /// The calls that it and its sub-agents have finished, oldest first.
+    pub(crate) observations: Vec<NodeId>,
+    pub(crate) observations_in_cel: GrowingList,
     /// What a person last refused it, which is then the likely reason if it gives up.
     pub(crate) refused: Option<StopReason>,
     /// The names of the files made beneath it.
-    pub(crate) files: Vec<String>,
+    pub(crate) files: IndexSet<String>,
 }
 
 impl Node {
@@ -97,6 +105,17 @@ impl Node {
 
     pub(crate) fn succeeded(&self) -> bool {
         self.outcome.as_ref().is_some_and(|outcome| outcome.reason() == StopReason::Completed)
+    }
+
+    pub(crate) fn is_untrusted(&self) -> bool {
+        self.outcome.as_ref().is_some_and(|outcome| outcome.untrusted)
+    }
+
+    /// The same for calls of one tool with equal arguments.
+    pub(crate) fn signature(&self) -> String {
+        let mut arguments = parse_arguments(&self.input).unwrap_or_default();
+        arguments.sort_all_objects();
+        format!("{} {arguments}", self.name)
     }
 
     pub(crate) fn text(&self) -> &str {

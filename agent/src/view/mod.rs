@@ -66,10 +66,10 @@ impl Goal {
         let meter = &self.agent(ROOT).meter;
         let short = |text: &str| unless_empty(text).map(|text| excerpt(text, TITLE_BYTES));
         let brief = |asked| {
-            let request = self.request_view(asked);
+            let request = self.request_outline(asked);
             let (question, reason) =
                 (request.question.as_deref().and_then(short), request.reason.as_deref().and_then(short));
-            api::Request { arguments: None, schema: None, question, reason, ..request }
+            api::Request { question, reason, ..request }
         };
         api::Goal {
             id: self.id.clone(),
@@ -113,6 +113,12 @@ impl Goal {
     }
 
     pub(crate) fn request_view(&self, asked: &Asked) -> api::Request {
+        let request = self.request_outline(asked);
+        let arguments = request.tool.as_ref().and_then(|_| parse_arguments(&self.node(asked.node).input).ok());
+        api::Request { arguments, schema: serde_json::from_str(&asked.schema).ok(), ..request }
+    }
+
+    fn request_outline(&self, asked: &Asked) -> api::Request {
         let call = self.node(asked.node);
         let is_question = asked.kind() == RequestKind::Question;
         let warning = if self.restored && asked.kind() == RequestKind::Approval { RESTORED } else { "" };
@@ -122,9 +128,9 @@ impl Goal {
             agent: self.node(call.owner).name.clone(),
             task: asked.node,
             tool: (!is_question).then(|| call.name.clone()),
-            arguments: (!is_question).then(|| parse_arguments(&call.input).ok()).flatten(),
+            arguments: None,
             question: is_question.then(|| asked.text.clone()),
-            schema: serde_json::from_str(&asked.schema).ok(),
+            schema: None,
             reason: (!is_question).then(|| format!("{warning} {}", asked.text).trim().to_owned()),
             expires_at: asked.expires_at_ms.map(timestamp),
         }

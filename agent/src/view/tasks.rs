@@ -32,8 +32,10 @@ impl Goal {
                     timestamp(failed.retry_at_ms)
                 )
             }),
-            TaskState::Blocked if node.awaits_budget => Some("Other turns hold the budget that it needs.".to_owned()),
-            TaskState::Blocked => self.paused.as_ref().map(|paused| paused.detail.clone()),
+            TaskState::Blocked => match &self.paused {
+                Some(paused) => Some(paused.detail.clone()),
+                None => (node.kind == NodeKind::Turn).then(|| "Other turns hold the budget that it needs.".to_owned()),
+            },
             _ => None,
         };
         let is_provider_id = node.kind == NodeKind::Call && node.is_work() && self.model_agent(node.owner).is_some();
@@ -57,7 +59,7 @@ impl Goal {
             input: excerpt(&node.input, EXCERPT_BYTES),
             result: node.outcome.as_ref().map(|outcome| excerpt(&outcome.text, EXCERPT_BYTES)),
             stop_reason: node.outcome.as_ref().map(|outcome| outcome.reason()),
-            untrusted: node.outcome.as_ref().is_some_and(|outcome| outcome.untrusted),
+            untrusted: node.is_untrusted(),
             attempts: tries.map_or(0, |tries| tries.latest.attempt),
             pool: tries.and_then(|tries| unless_empty(&tries.latest.pool)).map(str::to_owned),
             worker: node
@@ -77,6 +79,9 @@ impl Goal {
     }
 
     fn state_of(&self, node: &Node) -> TaskState {
+        let failure = node.tries.as_ref().and_then(|tries| tries.failure.as_ref());
+        let will_retry = failure.is_some_and(|failed| failed.retry_at_ms > self.updated_ms)
+            && (node.kind == NodeKind::Notice || !self.has_ended());
         match (&node.outcome, node.phase()) {
             (Some(outcome), _) if outcome.skipped => TaskState::Skipped,
             (Some(_), _) if node.succeeded() => TaskState::Done,
@@ -86,7 +91,7 @@ impl Goal {
             (None, Phase::Running) => TaskState::Running,
             _ if node.started_ms.is_none() => TaskState::Planned,
             _ if node.request.is_some() => TaskState::Waiting,
-            _ if node.agent.is_none() && node.timer.is_some() => TaskState::Retrying,
+            _ if will_retry => TaskState::Retrying,
             _ if node.open_children == 0 || self.has_ended() => TaskState::Blocked,
             _ if node.agent.as_ref().is_some_and(|agent| agent.meter.busy == 0) && !self.open_requests.is_empty() => {
                 TaskState::Waiting

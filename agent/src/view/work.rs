@@ -107,6 +107,7 @@ impl Goal {
                     effect: latest.effect,
                     idempotency_key: idempotency_key(),
                     files: Vec::new(),
+                    memory: None,
                 };
                 Work::Tool(call, files)
             }
