@@ -12,6 +12,8 @@ mod host;
 mod nats;
 mod process;
 mod project;
+mod roster;
+pub(crate) mod shop;
 mod tools;
 
 pub(crate) use std::time::{Duration, Instant};
@@ -49,4 +51,10 @@ pub(crate) async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Op
 /// Asks until `holds` is true.
 pub(crate) async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     eventually(what, async || holds().await.then_some(())).await;
+}
+
+/// Prints even if the test passes.
+pub(crate) fn notice(text: &str) {
+    use std::io::Write;
+    writeln!(std::io::stderr(), "{text}").unwrap();
 }

@@ -75,6 +75,16 @@ impl Nats {
         self.ready().await;
     }
 
+    /// [`Self::stored`], once every goal is in its own subject and the coordinators' logs hold only empty batches.
+    pub(crate) async fn copied(&self) -> Vec<(String, Vec<u8>)> {
+        const EMPTY_BATCH_BYTES: usize = 12;
+        let is_in_a_log = |(subject, payload): &(String, Vec<u8>)| {
+            subject.starts_with("muster.log.") && payload.len() > EMPTY_BATCH_BYTES
+        };
+        until("the logs to be trimmed", async || !self.stored().await.iter().any(is_in_a_log)).await;
+        self.stored().await
+    }
+
     /// The subject and payload of every message in every stream.
     pub(crate) async fn stored(&self) -> Vec<(String, Vec<u8>)> {
         let jetstream = async_nats::jetstream::new(self.client().await);
