@@ -37,7 +37,8 @@ impl Nats {
         let place =
             servers.iter().map(|server| format!("{}:{}", server.host(), server.port())).collect::<Vec<_>>().join(", ");
         let disturbed_ms = Arc::new(AtomicU64::new(0));
-        let client = settings(options, &servers, disturbed_ms.clone()).connect(servers).await.map_err(|fault| {
+        let addresses: Vec<ServerAddr> = servers.iter().filter_map(without_credentials).collect();
+        let client = settings(options, &servers, disturbed_ms.clone()).connect(addresses).await.map_err(|fault| {
             ConnectError(match fault.kind() {
                 ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => {
                     format!("NATS at {place} refused the credentials.")
@@ -67,6 +68,13 @@ impl Nats {
             disturbed_ms,
         })
     }
+}
+
+/// The client library logs the addresses that it is given.
+fn without_credentials(server: &ServerAddr) -> Option<ServerAddr> {
+    let mut url = server.clone().into_inner();
+    url.set_password(None).and(url.set_username("")).ok()?;
+    ServerAddr::from_url(url).ok()
 }
 
 fn settings(options: &NatsOptions, servers: &[ServerAddr], disturbed_ms: Arc<AtomicU64>) -> ConnectOptions {
