@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::csv::{self, Kind};
 use super::names::{UniqueNames, quoted, snake_case};
-use super::{QueryError, sums};
+use super::{QueryError, casing, sums};
 
 /// For all queries of the process together: SQLite has no limit for one connection.
 pub(super) const MAX_MEMORY_BYTES: usize = 1 << 30;
@@ -45,6 +45,8 @@ pub(super) struct Table {
 pub(super) struct Column {
     pub(super) name: String,
     pub(super) declared: String,
+    /// The sign that was taken off a CSV column's amounts.
+    pub(super) currency: Option<&'static str>,
     /// For a CSV column that is not all numbers: what it is, and a message that names the first such cell.
     pub(super) flaw: Option<(Kind, String)>,
 }
@@ -116,6 +118,7 @@ impl Database {
         connection
             .execute_batch(&format!("pragma hard_heap_limit = {MAX_MEMORY_BYTES}; pragma temp_store = memory"))?;
         connection.progress_handler(1_000, Some(move || stop.is_cancelled()))?;
+        casing::install(&connection)?;
         let culprit = sums::install(&connection)?;
         Ok(Self { connection, tables: Vec::new(), has_data_alias: false, culprit, copies: None })
     }
@@ -155,7 +158,9 @@ impl Database {
     fn columns(&self, schema: &str, table: &str) -> rusqlite::Result<Vec<Column>> {
         self.connection
             .prepare("select name, type from pragma_table_xinfo(?, ?) where hidden != 1")?
-            .query_map([table, schema], |row| Ok(Column { name: row.get(0)?, declared: row.get(1)?, flaw: None }))?
+            .query_map([table, schema], |row| {
+                Ok(Column { name: row.get(0)?, declared: row.get(1)?, currency: None, flaw: None })
+            })?
             .collect()
     }
 
@@ -168,11 +173,12 @@ impl Database {
     }
 
     fn write_catalog(&self) -> rusqlite::Result<()> {
-        self.connection.execute_batch(&format!("create table main.{CATALOG} (table_name, column_name, type, file)"))?;
-        let mut insert = self.connection.prepare(&format!("insert into main.{CATALOG} values (?, ?, ?, ?)"))?;
+        self.connection
+            .execute_batch(&format!("create table main.{CATALOG} (table_name, column_name, type, file, currency)"))?;
+        let mut insert = self.connection.prepare(&format!("insert into main.{CATALOG} values (?, ?, ?, ?, ?)"))?;
         for table in &self.tables {
             for column in &table.columns {
-                insert.execute([&table.name, &column.name, &column.declared, &table.file])?;
+                insert.execute((&table.name, &column.name, &column.declared, &table.file, column.currency))?;
             }
         }
         Ok(())

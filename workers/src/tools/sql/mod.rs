@@ -1,5 +1,6 @@
 //! The read-only `sql` tool: one query over CSV and SQLite files, in a database made for that query alone.
 
+mod casing;
 mod csv;
 mod database;
 mod execute;

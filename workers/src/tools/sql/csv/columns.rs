@@ -16,6 +16,7 @@ pub(in crate::tools::sql) enum Kind {
 pub(super) struct Decision {
     pub(super) kind: Kind,
     pub(super) mark: Mark,
+    pub(super) currency: Option<&'static str>,
     /// The first cell that stands in the way of arithmetic.
     pub(super) flaw: Option<Problem>,
 }
@@ -86,7 +87,8 @@ impl Profile {
     /// `stated` is the tool's setting, and `usual` is what the file's other columns prove.
     pub(super) fn decide(&self, name: &str, stated: Option<Mark>, usual: Option<Mark>) -> Decision {
         let flaw = |cell: &Cell, why: &str| Problem::new(cell.line, format!("{} in column {name} {why}", cell.shown));
-        let as_written = |kind, cell, why: &str| Decision { kind, mark: Mark::Point, flaw: Some(flaw(cell, why)) };
+        let as_written =
+            |kind, cell, why: &str| Decision { kind, mark: Mark::Point, currency: None, flaw: Some(flaw(cell, why)) };
         const NO_NUMBER: &str = "is not a number; correct the cell or empty it";
 
         let is_words = self.texts > self.amounts * 3 || self.amounts == 0;
@@ -137,6 +139,6 @@ impl Profile {
         };
         let is_real = if mark == Mark::Point { self.real_with_point } else { self.real_with_comma };
         let kind = if is_real { Kind::Real } else { Kind::Whole };
-        Decision { kind, mark, flaw: self.text.as_ref().map(|cell| flaw(cell, NO_NUMBER)) }
+        Decision { kind, mark, currency: self.currency, flaw: self.text.as_ref().map(|cell| flaw(cell, NO_NUMBER)) }
     }
 }

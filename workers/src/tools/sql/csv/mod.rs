@@ -75,6 +75,7 @@ impl Source<'_> {
         let column = |Field { name, decision, .. }| Column {
             name,
             declared: sql_type(decision.kind).to_owned(),
+            currency: decision.currency,
             flaw: decision.flaw.map(|problem| (decision.kind, problem.in_file(self.file))),
         };
         Ok(fields.into_iter().map(column).collect())

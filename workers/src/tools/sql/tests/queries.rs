@@ -173,3 +173,17 @@ fn an_endless_query_stops_at_its_time_limit_or_when_dropped() {
     let dropped = async { tokio::time::timeout(moment, crate::tools::sql::query(&settings, &work, PATIENCE)).await };
     assert!(runtime.block_on(dropped).is_err());
 }
+
+#[test]
+fn case_is_changed_in_every_alphabet() {
+    let sql = "select lower(kind) l, upper(kind) u, count(*) n from data group by 1";
+    let rows = json!([{"l": null, "u": null, "n": 1}, {"l": "rückgabe", "u": "RÜCKGABE", "n": 2}]);
+    assert_eq!(ask("id,kind\n1,Rückgabe\n2,RÜCKGABE\n3,\n", sql), Ok(rows));
+    assert_eq!(ask_files(&[], "select lower(12) a, upper(2.0) b"), Ok(json!([{"a": "12", "b": "2.0"}])));
+}
+
+#[test]
+fn the_catalog_keeps_the_currency_that_was_taken_off() {
+    let currencies = ask("a,b,c\n$1.50,2 EUR,3\n", "select currency c from muster_columns");
+    assert_eq!(currencies, Ok(json!([{"c": "$"}, {"c": "€"}, {"c": null}])));
+}
