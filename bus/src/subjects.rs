@@ -106,6 +106,12 @@ pub(crate) fn tally_changed(key: &str) -> String {
     format!("notices.tallies.{key}")
 }
 
+/// What is not given is a wildcard. Names are hashed, since a user's can hold any character.
+pub(crate) fn memories(agent: Option<&str>, user: Option<&str>, id: Option<&str>) -> String {
+    let token = |name: Option<&str>| name.map_or_else(|| "*".to_owned(), |name| crate::sha256(name.as_bytes()));
+    format!("memories.{}.{}.{}", token(user), token(agent), id.unwrap_or("*"))
+}
+
 pub(crate) fn last_token(subject: &str) -> &str {
     subject.rsplit('.').next().unwrap_or_default()
 }

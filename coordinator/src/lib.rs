@@ -8,6 +8,7 @@ mod leases;
 mod listing;
 mod liveness;
 mod membership;
+mod memory;
 mod operations;
 mod owner;
 mod protocol;
@@ -26,6 +27,7 @@ use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 pub use listing::Filter;
+pub use memory::MemoryFilter;
 pub use protocol::{Fault, FaultKind, Request, Response};
 
 use catalog::Catalog;
@@ -129,8 +131,9 @@ impl Coordinator {
         };
         let seat = Arc::<Seat>::default();
         let owners = Arc::new(NearestOwner { bus: bus.clone(), seat: Arc::downgrade(&seat) });
+        let executor = Arc::new(memory::WithMemory::new(bus.clone(), settings.executor));
         let node = Arc::new(Node {
-            worker: Worker::start_with(bus.clone(), settings.executor, owners).await?,
+            worker: Worker::start_with(bus.clone(), executor, owners).await?,
             bus,
             catalog,
             seat,

@@ -1,7 +1,8 @@
 """Holds recorded requests to the official SDKs' types, then sends each to the mock through the SDK's client.
 
 The file named on the command line has the mock's `url` and `key`, and `cases`: each an `api`, a
-`request`, and the `reply` that Muster's adapter made of the mock's answer.
+`request`, and the `reply` that Muster's adapter made of the mock's answer. `embeddings` has a `request`
+and the `vectors` that Muster read.
 """
 
 import collections.abc
@@ -16,6 +17,7 @@ import anthropic
 import openai
 from anthropic.types.message_create_params import MessageCreateParamsStreaming
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
+from openai.types.embedding_create_params import EmbeddingCreateParams
 from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 from typing_extensions import get_type_hints, is_typeddict
 
@@ -83,8 +85,17 @@ APIS = {
 }
 
 
+def check_embeddings(url: str, key: str, request: Json, vectors: list[list[float]]) -> None:
+    hints, required = fields(EmbeddingCreateParams)
+    assert required <= request.keys() <= hints.keys(), f"EmbeddingCreateParams does not accept {request}"
+    client = openai.OpenAI(base_url=url, api_key=key, max_retries=0, _strict_response_validation=True)
+    reply = client.embeddings.create(**request, encoding_format="float")
+    assert [item.embedding for item in reply.data] == vectors
+
+
 def main() -> None:
     given = json.loads(Path(sys.argv[1]).read_bytes())
+    check_embeddings(given["url"], given["key"], **given["embeddings"])
     for case in given["cases"]:
         (kind, send), request, ours = APIS[case["api"]], case["request"], case["reply"]
         # Compatible servers add `reasoning_content`. OpenAI never sends it, so it never gets it back.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use muster_proto::{Finish, Prompt, Tokens};
+use muster_proto::{Finish, Image, Prompt, Tokens};
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Map, Value, json};
@@ -12,6 +12,7 @@ use crate::dialect::{Dialect, Reader};
 use crate::endpoint::Options;
 use crate::failure::Fault;
 use crate::history::{Entry, entries};
+use crate::images::{Content, text_and_images};
 use crate::json::{Text, schema};
 use crate::layout::{Labels, Part, Slot, parts};
 use crate::turn::{Progress, Turn};
@@ -58,12 +59,13 @@ fn messages<'a>(endpoint: &Endpoint, prompt: &'a Prompt) -> serde_json::Result<V
         Some(last) if last.role == role => last.content.push(block),
         _ => messages.push(Message { role, content: vec![block] }),
     };
-    let not_blank = |text: &'a str| if text.trim().is_empty() { BLANK } else { text };
     for entry in entries(endpoint, prompt) {
         match entry {
-            Entry::User(text) => push("user", Block::Text { text: not_blank(text), cache_control: None }),
-            Entry::Result { id, text, is_error } => {
-                let content = if is_error { not_blank(text) } else { text };
+            Entry::User(text, images) => text_and_images(text, images).for_each(|block| push("user", block)),
+            Entry::Result { id, text, images, is_error } => {
+                // The API takes only text in a result that is marked as an error.
+                let is_error = is_error && images.is_empty();
+                let content = Content::new(if is_error { not_blank(text) } else { text }, images);
                 push("user", Block::ToolResult { tool_use_id: id, content, is_error });
             }
             Entry::Assistant(turn) => {
@@ -79,6 +81,10 @@ fn messages<'a>(endpoint: &Endpoint, prompt: &'a Prompt) -> serde_json::Result<V
         }
     }
     Ok(messages)
+}
+
+fn not_blank(text: &str) -> &str {
+    if text.trim().is_empty() { BLANK } else { text }
 }
 
 #[derive(Serialize)]
@@ -116,6 +122,9 @@ enum Block<'a> {
         #[serde(skip_serializing_if = "Option::is_none")]
         cache_control: Option<&'a Value>,
     },
+    Image {
+        source: Source<'a>,
+    },
     ToolUse {
         id: Cow<'a, str>,
         name: Cow<'a, str>,
@@ -123,11 +132,30 @@ enum Block<'a> {
     },
     ToolResult {
         tool_use_id: Cow<'a, str>,
-        content: &'a str,
+        content: Content<'a, Self>,
         is_error: bool,
     },
     #[serde(untagged)]
     Opaque(Box<RawValue>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "base64")]
+struct Source<'a> {
+    media_type: &'a str,
+    data: &'a str,
+}
+
+impl<'a> From<&'a str> for Block<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::Text { text: not_blank(text), cache_control: None }
+    }
+}
+
+impl<'a> From<&'a Image> for Block<'a> {
+    fn from(image: &'a Image) -> Self {
+        Self::Image { source: Source { media_type: &image.media_type, data: &image.base64 } }
+    }
 }
 
 #[derive(Default, Deserialize)]

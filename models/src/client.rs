@@ -17,8 +17,9 @@ use tokio::time::timeout;
 
 use crate::dialect::{Dialect, Reader};
 use crate::failure::Fault;
+use crate::images::size_of_images;
 use crate::turn::{Progress, Turn};
-use crate::{Endpoint, Model};
+use crate::{Endpoint, Model, embeddings};
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
 /// How long to wait for the end of the body after the closing event, so that the connection can be used again.
@@ -37,6 +38,17 @@ impl<D: Dialect> Model for Client<D> {
         self.call(prompt, Turn::new(prompt.max_output_tokens, on_text))
             .await
             .map_err(|fault| fault.into_failure(&self.endpoint))
+    }
+
+    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, Failure> {
+        let call = async {
+            let body = embeddings::request(&self.endpoint, texts)?;
+            let (_, headers) = self.target.clone().map_err(Fault::Unsendable)?;
+            let url = url(&self.endpoint, embeddings::PATH).map_err(Fault::Unsendable)?;
+            let response = self.post(url, headers, body).await?;
+            embeddings::vectors(self.text(response, MAX_VALUE_BYTES).await?, texts.len())
+        };
+        call.await.map_err(|fault| fault.into_failure(&self.endpoint))
     }
 }
 
@@ -65,10 +77,14 @@ impl<D: Dialect> Client<D> {
 
     async fn send(&self, prompt: &Prompt) -> Result<Response, Fault> {
         let (url, headers) = self.target.clone().map_err(Fault::Unsendable)?;
-        let mut body = Vec::with_capacity(likely_size(prompt));
+        let mut body = Vec::with_capacity(likely_size(prompt) + size_of_images(prompt)?);
         let written = self.dialect.write_request(&self.endpoint, prompt, &mut body);
         written
             .map_err(|error| Fault::Unsendable(format!("a tool's schema or a stored turn is not JSON ({error})")))?;
+        self.post(url, headers, body).await
+    }
+
+    async fn post(&self, url: Url, headers: HeaderMap, body: Vec<u8>) -> Result<Response, Fault> {
         let sent = timeout(self.endpoint.timeout, self.http.post(url).headers(headers).body(body).send()).await;
         let mut response = sent.map_err(|_| Fault::Silent)?.map_err(Fault::Transport)?;
         if response.status().is_success() {

@@ -3,16 +3,16 @@
 use std::borrow::Cow;
 
 use muster_proto::limits::{MAX_NAME_BYTES, is_name};
-use muster_proto::{Message, Prompt, Role};
+use muster_proto::{Image, Message, Prompt, Role};
 use serde_json::value::RawValue;
 
 use crate::Endpoint;
 use crate::json::object_or_empty;
 
 pub(crate) enum Entry<'a> {
-    User(&'a str),
+    User(&'a str, &'a [Image]),
     Assistant(Assistant<'a>),
-    Result { id: Cow<'a, str>, text: &'a str, is_error: bool },
+    Result { id: Cow<'a, str>, text: &'a str, images: &'a [Image], is_error: bool },
 }
 
 pub(crate) struct Assistant<'a> {
@@ -39,13 +39,14 @@ pub(crate) fn entries<'a>(endpoint: &Endpoint, prompt: &'a Prompt) -> Vec<Entry<
     let mut awaited: Vec<(&str, String)> = Vec::new();
     for message in &prompt.messages {
         match message.role() {
-            Role::User => entries.push(Entry::User(&message.text)),
+            Role::User => entries.push(Entry::User(&message.text, &message.images)),
             Role::Tool => {
                 let id = match awaited.iter().rposition(|(stored, _)| *stored == message.tool_call_id) {
                     Some(place) => awaited.remove(place).1.into(),
                     None => message.tool_call_id.as_str().into(),
                 };
-                entries.push(Entry::Result { id, text: &message.text, is_error: message.is_error });
+                let Message { text, images, is_error, .. } = &**message;
+                entries.push(Entry::Result { id, text, images, is_error: *is_error });
             }
             Role::Assistant => {
                 let mut turn = assistant(endpoint, message);

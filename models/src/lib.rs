@@ -5,9 +5,11 @@
 mod anthropic;
 mod client;
 mod dialect;
+mod embeddings;
 mod endpoint;
 mod failure;
 mod history;
+mod images;
 mod json;
 mod layout;
 mod openai_chat;
@@ -37,6 +39,9 @@ pub trait Model: Send + Sync {
     ///
     /// A turn that was cut off or refused may hold calls. They must not be run.
     async fn take_turn(&self, prompt: &Prompt, on_text: &OnText<'_>) -> Result<Decision, Failure>;
+
+    /// Makes one request, and gives a vector for each text.
+    async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, Failure>;
 }
 
 macro_rules! apis {

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
-use muster_proto::{Finish, Prompt};
+use muster_proto::{Finish, Image, Prompt};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -13,6 +13,7 @@ use crate::dialect::{Dialect, Reader};
 use crate::endpoint::{CAP_SWITCH, Options, is_hosted_at};
 use crate::failure::Fault;
 use crate::history::{Assistant, Entry, entries};
+use crate::images::{Content, DataUrl, text_and_images};
 use crate::json::{Text, schema};
 use crate::openai_usage::Usage;
 use crate::turn::{Progress, Turn};
@@ -76,13 +77,27 @@ impl Chat {
         if !prompt.system.is_empty() {
             messages.push(Message::System { content: &prompt.system });
         }
-        for entry in entries(endpoint, prompt) {
+        // A tool message takes no images, so they follow the round's last result.
+        let mut images_of_round: Vec<Part<'a>> = Vec::new();
+        let mut entries = entries(endpoint, prompt).into_iter().peekable();
+        while let Some(entry) = entries.next() {
             match (entry, messages.last_mut()) {
                 // Many chat templates insist that roles alternate.
-                (Entry::User(text), Some(Message::User { content })) => content.push(text),
-                (Entry::User(text), _) => messages.push(Message::User { content: Content::One(text) }),
-                (Entry::Result { id, text, .. }, _) => messages.push(Message::Tool { tool_call_id: id, content: text }),
+                (Entry::User(text, images), Some(Message::User { content })) => {
+                    content.extend(text_and_images(text, images));
+                }
+                (Entry::User(text, images), _) => messages.push(Message::User { content: Content::new(text, images) }),
+                (Entry::Result { id, text, images, .. }, _) => {
+                    if !images.is_empty() {
+                        images_of_round.push(Part::Text { text: format!("From the result of the call {id}:").into() });
+                        images_of_round.extend(images.iter().map(Part::from));
+                    }
+                    messages.push(Message::Tool { tool_call_id: id, content: text });
+                }
                 (Entry::Assistant(turn), _) => messages.push(self.assistant(turn)?),
+            }
+            if !images_of_round.is_empty() && !matches!(entries.peek(), Some(Entry::Result { .. })) {
+                messages.push(Message::User { content: Content::Parts(std::mem::take(&mut images_of_round)) });
             }
         }
         // A server that uses this field refuses any turn with calls that lacks it.
@@ -149,7 +164,7 @@ enum Message<'a> {
         content: &'a str,
     },
     User {
-        content: Content<'a>,
+        content: Content<'a, Part<'a>>,
     },
     Assistant {
         #[serde(skip_serializing_if = "str::is_empty")]
@@ -166,25 +181,27 @@ enum Message<'a> {
 }
 
 #[derive(Serialize)]
-#[serde(untagged)]
-enum Content<'a> {
-    One(&'a str),
-    Many(Vec<Part<'a>>),
-}
-
-impl<'a> Content<'a> {
-    fn push(&mut self, text: &'a str) {
-        match self {
-            Self::One(first) => *self = Self::Many(vec![Part { text: first }, Part { text }]),
-            Self::Many(parts) => parts.push(Part { text }),
-        }
-    }
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Part<'a> {
+    Text { text: Cow<'a, str> },
+    ImageUrl { image_url: ImageUrl<'a> },
 }
 
 #[derive(Serialize)]
-#[serde(tag = "type", rename = "text")]
-struct Part<'a> {
-    text: &'a str,
+struct ImageUrl<'a> {
+    url: DataUrl<'a>,
+}
+
+impl<'a> From<&'a str> for Part<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::Text { text: text.into() }
+    }
+}
+
+impl<'a> From<&'a Image> for Part<'a> {
+    fn from(image: &'a Image) -> Self {
+        Self::ImageUrl { image_url: ImageUrl { url: DataUrl(image) } }
+    }
 }
 
 #[derive(Serialize)]

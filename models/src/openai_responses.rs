@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use muster_proto::{Finish, Prompt};
+use muster_proto::{Finish, Image, Prompt};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -11,6 +11,7 @@ use crate::dialect::{Dialect, Reader};
 use crate::endpoint::Options;
 use crate::failure::Fault;
 use crate::history::{Entry, entries};
+use crate::images::{Content, DataUrl};
 use crate::json::{Text, schema};
 use crate::layout::{Labels, Part, Slot, parts};
 use crate::openai_usage::Usage;
@@ -37,8 +38,12 @@ impl Dialect for Responses {
         let mut input = Vec::with_capacity(prompt.messages.len());
         for entry in entries(endpoint, prompt) {
             match entry {
-                Entry::User(content) => input.push(Item::Message { role: "user", content, phase: None }),
-                Entry::Result { id, text, .. } => input.push(Item::FunctionCallOutput { call_id: id, output: text }),
+                Entry::User(text, images) => {
+                    input.push(Item::Message { role: "user", content: Content::new(text, images), phase: None });
+                }
+                Entry::Result { id, text, images, .. } => {
+                    input.push(Item::FunctionCallOutput { call_id: id, output: Content::new(text, images) });
+                }
                 Entry::Assistant(turn) => input.extend(parts(turn)?.into_iter().map(item)),
             }
         }
@@ -59,7 +64,7 @@ fn item(part: Part<'_>) -> Item<'_> {
     let role = "assistant";
     match part {
         Part::Opaque(json) => Item::Opaque(json),
-        Part::Text(content, Labels { id: None, phase }) => Item::Message { role, content, phase },
+        Part::Text(text, Labels { id: None, phase }) => Item::Message { role, content: Content::Text(text), phase },
         Part::Text(text, labels) => {
             Item::Output { labels, role, status: "completed", content: [OutputText { text, annotations: [] }] }
         }
@@ -97,7 +102,7 @@ struct Tool<'a> {
 enum Item<'a> {
     Message {
         role: &'static str,
-        content: &'a str,
+        content: Content<'a, Input<'a>>,
         #[serde(skip_serializing_if = "Option::is_none")]
         phase: Option<String>,
     },
@@ -118,10 +123,31 @@ enum Item<'a> {
     },
     FunctionCallOutput {
         call_id: Cow<'a, str>,
-        output: &'a str,
+        output: Content<'a, Input<'a>>,
     },
     #[serde(untagged)]
     Opaque(Box<RawValue>),
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type")]
+enum Input<'a> {
+    #[serde(rename = "input_text")]
+    Text { text: &'a str },
+    #[serde(rename = "input_image")]
+    Image { image_url: DataUrl<'a>, detail: &'static str },
+}
+
+impl<'a> From<&'a str> for Input<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::Text { text }
+    }
+}
+
+impl<'a> From<&'a Image> for Input<'a> {
+    fn from(image: &'a Image) -> Self {
+        Self::Image { image_url: DataUrl(image), detail: "auto" }
+    }
 }
 
 #[derive(Serialize)]
@@ -164,13 +190,13 @@ struct DoneItem<'a> {
     call_id: Text<'a>,
     name: Text<'a>,
     arguments: Option<&'a RawValue>,
-    content: Option<Vec<Content<'a>>>,
+    content: Option<Vec<WrittenPart<'a>>>,
     encrypted_content: Text<'a>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound = "'de: 'a")]
-struct Content<'a> {
+struct WrittenPart<'a> {
     text: Text<'a>,
     refusal: Text<'a>,
 }

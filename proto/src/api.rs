@@ -348,3 +348,29 @@ pub struct Problem {
     /// One sentence that names the cause.
     pub detail: String,
 }
+
+/// Something that an agent remembers about an end user.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Memory {
+    pub id: String,
+    pub agent: String,
+    pub user: String,
+    pub text: String,
+    pub created_at: String,
+}
+
+/// `GET /v1/memories` gives it and `POST /v1/memories` takes it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct MemoryPage {
+    pub memories: Vec<Memory>,
+    /// The `cursor` of the next page, if there may be one.
+    pub next: Option<String>,
+}
+
+/// How many memories a request put back, or erased.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct MemoryCount {
+    pub count: usize,
+}

@@ -13,6 +13,16 @@ pub trait Executor: Send + Sync {
 
     /// Sends one webhook delivery. A repeat has the same `id`.
     async fn announce(&self, id: &str, body: &str) -> Result<(), Failure>;
+
+    /// Gives a vector for each text. `model` is a name in `muster.toml`.
+    async fn embed(&self, model: &str, _texts: Vec<String>) -> Result<Vec<Vec<f32>>, Failure> {
+        Err(Failure::permanent(format!("this process cannot make embeddings with the model `{model}`")))
+    }
+
+    /// Changes when `model` comes to mean one whose vectors cannot be compared with those it gave before.
+    fn embedding_space(&self, model: &str) -> String {
+        model.to_owned()
+    }
 }
 
 pub type OnText<'a> = dyn Fn(&str) + Send + Sync + 'a;

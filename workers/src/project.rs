@@ -45,6 +45,13 @@ impl ProjectExecutor {
         })
     }
 
+    fn model(&self, name: &str) -> Result<(Api, &dyn Model), Failure> {
+        let (api, model) = self.models.get(name).ok_or_else(|| undefined("model", name))?;
+        let model =
+            ready(model, || connect(*api, &self.config.models[name], &self.secrets(format!("the model `{name}`"))))?;
+        Ok((*api, &**model))
+    }
+
     fn secrets(&self, user: String) -> Secrets<'_> {
         Secrets { lookup: &*self.lookup, user }
     }
@@ -62,10 +69,8 @@ impl Executor for ProjectExecutor {
 
     async fn take_turn(&self, prompt: Prompt, on_text: &OnText<'_>) -> Result<Decision, Failure> {
         let name = &prompt.model;
-        let (api, model) = self.models.get(name).ok_or_else(|| undefined("model", name))?;
-        let model =
-            ready(model, || connect(*api, &self.config.models[name], &self.secrets(format!("the model `{name}`"))))?;
-        let provider = if *api == Api::Anthropic { "anthropic" } else { "openai" };
+        let (api, model) = self.model(name)?;
+        let provider = if api == Api::Anthropic { "anthropic" } else { "openai" };
         muster_telemetry::record_model(provider, &self.config.models[name].model);
         model.take_turn(&prompt, on_text).await
     }
@@ -73,6 +78,14 @@ impl Executor for ProjectExecutor {
     async fn announce(&self, id: &str, body: &str) -> Result<(), Failure> {
         let settings = self.config.webhook.as_ref().ok_or_else(|| undefined("section", "[webhook]"))?;
         ready(&self.webhook, || Webhook::new(settings, &self.secrets("the webhook".to_owned())))?.send(id, body).await
+    }
+
+    async fn embed(&self, model: &str, texts: Vec<String>) -> Result<Vec<Vec<f32>>, Failure> {
+        self.model(model)?.1.embed(&texts).await
+    }
+
+    fn embedding_space(&self, model: &str) -> String {
+        self.config.models.get(model).map_or(model, |settings| &settings.model).to_owned()
     }
 }
 

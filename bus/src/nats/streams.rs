@@ -13,7 +13,7 @@ use crate::{Backoff, envelope};
 pub(super) const TASKS: &str = "tasks";
 const FORMAT_KEY: &str = "muster.format";
 const NANOS_A_DAY: u64 = 24 * 60 * 60 * 1_000_000_000;
-const DURABLE: [&str; 7] = ["log", "goals", "index", "tallies", "meta", "blobs", "uploads"];
+const DURABLE: [&str; 8] = ["log", "goals", "index", "tallies", "meta", "blobs", "uploads", "memories"];
 /// A cluster that has just started needs some seconds to elect its leaders.
 const PATIENCE_AT_START: Duration = Duration::from_secs(30);
 
@@ -31,7 +31,10 @@ impl Nats {
                 Ok(opened) => return opened,
                 Err(fault) if fault.is_passing() && Instant::now() < deadline => backoff.wait().await,
                 Err(fault) => {
-                    return Err(ConnectError(format!("JetStream cannot hold Muster's streams: {}.", fault.description)));
+                    return Err(ConnectError(format!(
+                        "JetStream cannot hold Muster's streams: {}.",
+                        fault.description
+                    )));
                 }
             }
         }
@@ -80,7 +83,7 @@ impl Nats {
             "metadata": {FORMAT_KEY: FORMAT_VERSION.to_string()},
         });
         match kind {
-            "index" | "tallies" => config["max_msgs_per_subject"] = 1.into(),
+            "index" | "tallies" | "memories" => config["max_msgs_per_subject"] = 1.into(),
             "uploads" => config["max_age"] = NANOS_A_DAY.into(),
             // The journal knows every task, so the queue can be lost.
             TASKS => (config["storage"], config["retention"]) = ("memory".into(), "workqueue".into()),

@@ -4,6 +4,7 @@ mod contents;
 mod events;
 mod extract;
 mod goals;
+mod memories;
 mod problem;
 
 use std::sync::Arc;
@@ -39,6 +40,7 @@ type Shared = State<Arc<Api>>;
     paths(
         goals::submit, goals::list, goals::show, goals::delete, goals::answer, goals::send, goals::cancel, goals::tasks,
         events::follow, contents::result, contents::upload, contents::download, contents::export, contents::import,
+        memories::list, memories::restore, memories::erase,
         health, readiness,
     ),
     components(schemas(muster_proto::api::Problem)),
@@ -67,6 +69,7 @@ pub async fn serve(
         .route("/v1/goals/{id}/export", get(contents::export))
         .route("/v1/files", post(contents::upload))
         .route("/v1/imports", post(contents::import))
+        .route("/v1/memories", get(memories::list).post(memories::restore).delete(memories::erase))
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
         .route("/openapi.json", get(description))

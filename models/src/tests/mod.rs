@@ -2,7 +2,9 @@
 
 mod compatible;
 mod conversation;
+mod embeddings;
 mod errors;
+mod images;
 mod mock;
 mod native;
 mod real_server;
@@ -11,8 +13,9 @@ mod sdks;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use muster_mock_model::{MockModel, Options, Reply};
-use muster_proto::{Decision, Failure, FailureKind, Finish, Message, Prompt, Role, Tokens, ToolCall, ToolSpec};
+use muster_proto::{Decision, Failure, FailureKind, Finish, Image, Message, Prompt, Role, Tokens, ToolCall, ToolSpec};
 use serde_json::{Value, json};
 
 use crate::{Api, Endpoint, Model};
@@ -70,6 +73,16 @@ fn prompt(goal: &str) -> Prompt {
 
 fn user(text: &str) -> Arc<Message> {
     Arc::new(Message { text: text.into(), ..Message::default() })
+}
+
+/// The start of a GIF, and then `mark`.
+fn image(mark: u8) -> Image {
+    let base64 = BASE64_STANDARD.encode([&b"GIF89a"[..], &[mark]].concat());
+    Image { media_type: "image/gif".into(), hash: "abc".into(), base64 }
+}
+
+fn illustrate(prompt: &mut Prompt, place: usize, mark: u8) {
+    Arc::make_mut(&mut prompt.messages[place]).images.push(image(mark));
 }
 
 /// Adds the turn to the history, and a result for each of its calls.

@@ -40,6 +40,11 @@ async fn the_official_sdks_accept_our_requests_and_parse_the_mocks_replies() {
     for &api in Api::ALL {
         for wish in ["Call", "Answer", "Ramble", "Refuse"] {
             prompt.messages.extend([user("Next:"), user(wish)]);
+            if wish == "Answer" {
+                // One in a tool's result, and one in a user's message.
+                let length = prompt.messages.len();
+                [length - 3, length - 1].into_iter().for_each(|place| illustrate(&mut prompt, place, 0));
+            }
             let decision = turn(endpoint(api, &server.url()), &prompt).await.unwrap();
             let tokens = decision.tokens.unwrap();
             cases.push(json!({"api": api.name(), "request": server.requests().last().unwrap().json(),
@@ -47,10 +52,16 @@ async fn the_official_sdks_accept_our_requests_and_parse_the_mocks_replies() {
             follow(&mut prompt, &decision, "ok");
         }
     }
+    let texts = ["one", "two words"].map(String::from);
+    let embedder = endpoint(Api::OpenAiChat, &server.url());
+    let request: Value = serde_json::from_slice(&crate::embeddings::request(&embedder, &texts).unwrap()).unwrap();
+    let embeddings = json!({"request": request, "vectors": connect(embedder).embed(&texts).await.unwrap()});
     let folder = environment();
     let file = folder.join(format!("cases-{}.json", std::process::id()));
-    std::fs::write(&file, json!({"url": server.url(), "key": KEY, "cases": cases}).to_string()).unwrap();
+    let given = json!({"url": server.url(), "key": KEY, "cases": cases, "embeddings": embeddings});
+    std::fs::write(&file, given.to_string()).unwrap();
     run(Command::new(folder.join("bin/python")).arg(Path::new(FOLDER).join("check.py")).arg(&file).env_clear());
     std::fs::remove_file(file).unwrap();
     assert_eq!(server.requests().len(), 2 * cases.len());
+    assert_eq!(server.requests().last().unwrap().images().len(), 2 * Api::ALL.len());
 }

@@ -6,14 +6,16 @@ use serde_json::{Value, json};
 
 use crate::answer::{Answer, Ending, REASONING_BYTES};
 use crate::dialect::{Dialect, Frame, cap, list, only, string, texts, tool};
+use crate::images::PartKinds;
 use crate::request::{check_name, ensure};
-use crate::{Call, Message, Request, Role};
+use crate::{Call, Image, Message, Request, Role};
 
 const FIELDS: &str = "model messages system tools tool_choice stream max_tokens cache_control thinking \
     output_config stop_sequences metadata service_tier";
 /// The version that still takes sampling settings.
 const OLD_VERSION: &str = "2023-06-01";
 const THOUGHT: &str = "Let me \"think\"…\n";
+const PARTS: PartKinds = PartKinds { text: "text", image: "image", read_image };
 
 pub(crate) struct Messages;
 
@@ -129,11 +131,13 @@ fn parse_block(role: &str, block: &Value, request: &mut Request) -> Result<(), S
                 _ => request.open_turn().text += text,
             }
         }
+        ("user", "image") => request.open(Role::User).images.push(read_image(block)?),
         ("user", "tool_result") => {
             only(block, "type tool_use_id content is_error cache_control")?;
-            let text = texts(block, "content", "text")?.concat();
-            ensure(block["is_error"] != true || !text.is_empty(), || "an error result cannot be empty".into())?;
-            request.messages.push(Message::result(string(block, "tool_use_id")?, &text));
+            let result = PARTS.result(string(block, "tool_use_id")?, block, "content")?;
+            let is_text = !result.text.is_empty() && result.images.is_empty();
+            ensure(block["is_error"] != true || is_text, || "an error result must be text, and not empty".into())?;
+            request.messages.push(result);
         }
         ("assistant", "tool_use") => {
             only(block, "type id name input cache_control")?;
@@ -146,4 +150,12 @@ fn parse_block(role: &str, block: &Value, request: &mut Request) -> Result<(), S
         (_, kind) => return Err(format!("a message of the role '{role}' cannot hold a '{kind}' block")),
     }
     Ok(())
+}
+
+fn read_image(block: &Value) -> Result<Image, String> {
+    only(block, "type source cache_control")?;
+    let source = &block["source"];
+    only(source, "type media_type data")?;
+    ensure(source["type"] == "base64", || "this mock only takes an image as base64".into())?;
+    Image::decode(string(source, "media_type")?, string(source, "data")?)
 }

@@ -73,12 +73,13 @@ pub(crate) fn texts<'a>(object: &'a Value, name: &str, kind: &str) -> Result<Vec
     if let Some(text) = object[name].as_str() {
         return Ok(vec![text]);
     }
-    let text = |part: &'a Value| {
-        only(part, "type text annotations cache_control")?;
-        ensure(part["type"] == kind, || format!("a part of '{name}' must have the type '{kind}'"))?;
-        string(part, "text")
-    };
-    list(object, name)?.iter().map(text).collect()
+    list(object, name)?.iter().map(|part| part_text(part, name, kind)).collect()
+}
+
+pub(crate) fn part_text<'a>(part: &'a Value, name: &str, kind: &str) -> Result<&'a str, String> {
+    only(part, "type text annotations cache_control")?;
+    ensure(part["type"] == kind, || format!("a part of '{name}' must have the type '{kind}'"))?;
+    string(part, "text")
 }
 
 pub(crate) fn cap(body: &Value, name: &str, lowest: u64) -> Result<Option<u64>, String> {

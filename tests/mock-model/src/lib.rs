@@ -13,11 +13,14 @@
 //! - [`Options`] add a key, reasoning, a context window and a quota.
 //! - What a real API refuses gets that API's error and never reaches the script; see [`MockModel::refusals`].
 //! - A token is four bytes: of the request's body, and of the reply's text, call names and arguments.
-//!   A reply is cut off at the request's output cap.
+//!   An image is 1000 tokens. A reply is cut off at the request's output cap.
+//! - `/embeddings` needs no script: texts are as near as the words that they share. See [`Options::synonyms`].
 
 mod answer;
 mod anthropic;
 mod dialect;
+mod embeddings;
+mod images;
 mod openai_chat;
 mod openai_responses;
 mod reasoning;
@@ -32,6 +35,7 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
+pub use images::Image;
 pub use reply::{Gate, Reply};
 pub use request::{Call, Message, Request, Role, Tool};
 use server::{Ledger, Server};
@@ -47,6 +51,8 @@ pub struct Options {
     /// A request with more input tokens gets the API's overflow error.
     pub context_tokens: Option<u64>,
     pub quota: Option<Quota>,
+    /// Groups of lower-case words that have the same embedding.
+    pub synonyms: &'static [&'static [&'static str]],
 }
 
 /// A bucket of input and output tokens that starts full and refills evenly. A request that it cannot
@@ -101,6 +107,11 @@ impl MockModel {
     /// Those that reached the script, oldest first.
     pub fn requests(&self) -> Vec<Arc<Request>> {
         self.server.ledger.borrow().requests.clone()
+    }
+
+    /// Every text that was embedded, oldest first.
+    pub fn embedded(&self) -> Vec<String> {
+        self.server.ledger.borrow().embedded.clone()
     }
 
     /// The status and reason of each request that the mock itself refused.

@@ -4,12 +4,14 @@ use serde_json::{Value, json};
 
 use crate::answer::{Answer, Ending, REASONING_BYTES};
 use crate::dialect::{Dialect, Frame, arguments, cap, list, only, string, texts, tool};
+use crate::images::PartKinds;
 use crate::request::ensure;
-use crate::{Call, Message, Request, Role};
+use crate::{Call, Image, Message, Request, Role};
 
 const FIELDS: &str = "model messages tools tool_choice parallel_tool_calls stream stream_options max_tokens \
     max_completion_tokens n temperature top_p frequency_penalty presence_penalty logit_bias seed stop store user \
     metadata reasoning_effort response_format service_tier verbosity prompt_cache_key prompt_cache_options";
+const PARTS: PartKinds = PartKinds { text: "text", image: "image_url", read_image };
 
 pub(crate) struct Chat;
 
@@ -25,28 +27,28 @@ impl Dialect for Chat {
             request.tools.push(tool(function(definition, "", "description parameters strict")?, "parameters")?);
         }
         for (place, message) in list(body, "messages")?.iter().enumerate() {
-            let parts = texts(message, "content", "text")?;
+            let text = || texts(message, "content", "text").map(|parts| parts.concat());
             let role = string(message, "role")?;
-            ensure(role == "assistant" || !parts.is_empty(), || "'content' is required".into())?;
+            ensure(role == "assistant" || message.get("content").is_some(), || "'content' is required".into())?;
             match role {
                 "system" | "developer" if place == 0 => {
                     only(message, "role content name")?;
-                    request.system = parts.concat();
+                    request.system = text()?;
                 }
                 "user" => {
                     only(message, "role content name")?;
-                    request.messages.extend(parts.iter().map(|text| Message::new(Role::User, text)));
+                    request.messages.extend(PARTS.messages(message, "content")?);
                 }
                 "tool" => {
                     only(message, "role content tool_call_id")?;
-                    request.messages.push(Message::result(string(message, "tool_call_id")?, &parts.concat()));
+                    request.messages.push(Message::result(string(message, "tool_call_id")?, &text()?));
                 }
                 "assistant" => {
                     only(message, "role content name refusal tool_calls reasoning_content")?;
                     request.messages.push(Message {
                         calls: list(message, "tool_calls")?.iter().map(call).collect::<Result<_, _>>()?,
                         reasoning: message.get("reasoning_content").cloned(),
-                        ..Message::new(Role::Assistant, &parts.concat())
+                        ..Message::new(Role::Assistant, &text()?)
                     });
                 }
                 _ => return Err(format!("message {place} cannot have the role '{role}'")),
@@ -110,4 +112,10 @@ fn call(wrapper: &Value) -> Result<Call, String> {
     let (function, id) = (function(wrapper, "id", "arguments")?, string(wrapper, "id")?);
     ensure(id.len() <= 40, || format!("the id {id} is longer than 40 characters"))?;
     Ok(Call { id: id.into(), name: string(function, "name")?.into(), arguments: arguments(function)? })
+}
+
+fn read_image(part: &Value) -> Result<Image, String> {
+    only(part, "type image_url")?;
+    only(&part["image_url"], "url detail")?;
+    Image::from_url(string(&part["image_url"], "url")?)
 }

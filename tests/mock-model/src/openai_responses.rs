@@ -4,12 +4,14 @@ use serde_json::{Value, json};
 
 use crate::answer::{Answer, Ending, REASONING_BYTES};
 use crate::dialect::{Dialect, Frame, arguments, cap, list, only, string, texts, tool};
+use crate::images::PartKinds;
 use crate::request::ensure;
-use crate::{Call, Message, Request, Role};
+use crate::{Call, Image, Message, Request, Role};
 
 const FIELDS: &str = "model input instructions tools tool_choice parallel_tool_calls stream stream_options store \
     include max_output_tokens temperature top_p reasoning text truncation user metadata service_tier \
     prompt_cache_key prompt_cache_options";
+const PARTS: PartKinds = PartKinds { text: "input_text", image: "input_image", read_image };
 
 pub(crate) struct Responses;
 
@@ -80,8 +82,7 @@ fn parse_item(item: &Value, request: &mut Request) -> Result<(), String> {
     match (item["type"].as_str().unwrap_or("message"), item["role"].as_str()) {
         ("message", Some("user")) => {
             only(item, "type role content")?;
-            let parts = texts(item, "content", "input_text")?;
-            request.messages.extend(parts.iter().map(|text| Message::new(Role::User, text)));
+            request.messages.extend(PARTS.messages(item, "content")?);
         }
         ("message", Some("assistant")) => {
             only(item, "type role content id status phase")?;
@@ -94,7 +95,8 @@ fn parse_item(item: &Value, request: &mut Request) -> Result<(), String> {
         }
         ("function_call_output", None) => {
             only(item, "type call_id output")?;
-            request.messages.push(Message::result(string(item, "call_id")?, string(item, "output")?));
+            ensure(item.get("output").is_some(), || "'output' is required".into())?;
+            request.messages.push(PARTS.result(string(item, "call_id")?, item, "output")?);
         }
         ("reasoning", None) => {
             request.messages.push(Message { reasoning: Some(item.clone()), ..Message::new(Role::Assistant, "") });
@@ -102,6 +104,11 @@ fn parse_item(item: &Value, request: &mut Request) -> Result<(), String> {
         (kind, role) => return Err(format!("an item cannot have the type '{kind}' and the role {role:?}")),
     }
     Ok(())
+}
+
+fn read_image(part: &Value) -> Result<Image, String> {
+    only(part, "type image_url detail")?;
+    Image::from_url(string(part, "image_url")?)
 }
 
 #[derive(Default)]

@@ -3,6 +3,10 @@
 use axum::http::HeaderMap;
 use serde_json::Value;
 
+use crate::Image;
+
+const TOKENS_AN_IMAGE: u64 = 1000;
+
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     /// `openai-chat`, `openai-responses` or `anthropic`.
@@ -11,7 +15,7 @@ pub struct Request {
     /// Empty if there is none.
     pub system: String,
     pub tools: Vec<Tool>,
-    /// Each part of a user message is a message of its own here.
+    /// Each text of a user message is a message of its own here, with the images that follow it.
     pub messages: Vec<Message>,
     pub max_output_tokens: Option<u64>,
     pub body: String,
@@ -37,6 +41,7 @@ pub enum Role {
 pub struct Message {
     pub role: Role,
     pub text: String,
+    pub images: Vec<Image>,
     pub calls: Vec<Call>,
     /// Tool messages only: the call that this answers.
     pub call_id: String,
@@ -86,6 +91,11 @@ impl Request {
         self.texts(Role::Assistant).count()
     }
 
+    /// Those of users and of tools, oldest first.
+    pub fn images(&self) -> Vec<&Image> {
+        self.messages.iter().flat_map(|message| &message.images).collect()
+    }
+
     pub fn tool_names(&self) -> Vec<&str> {
         self.tools.iter().map(|tool| tool.name.as_str()).collect()
     }
@@ -95,7 +105,9 @@ impl Request {
     }
 
     pub fn input_tokens(&self) -> u64 {
-        crate::answer::tokens(self.body.len())
+        let images = self.images();
+        let base64_bytes: usize = images.iter().map(|image| image.bytes.len().div_ceil(3) * 4).sum();
+        crate::answer::tokens(self.body.len() - base64_bytes) + TOKENS_AN_IMAGE * images.len() as u64
     }
 
     fn texts(&self, role: Role) -> impl Iterator<Item = &str> {
@@ -104,8 +116,12 @@ impl Request {
 
     /// The assistant message that further items of a turn belong to.
     pub(crate) fn open_turn(&mut self) -> &mut Message {
-        if self.messages.last().is_none_or(|last| last.role != Role::Assistant) {
-            self.messages.push(Message::new(Role::Assistant, ""));
+        self.open(Role::Assistant)
+    }
+
+    pub(crate) fn open(&mut self, role: Role) -> &mut Message {
+        if self.messages.last().is_none_or(|last| last.role != role) {
+            self.messages.push(Message::new(role, ""));
         }
         let last = self.messages.len() - 1;
         &mut self.messages[last]

@@ -20,7 +20,7 @@ use crate::answer::{Answer, tokens};
 use crate::dialect::{Dialect, Frame, string};
 use crate::reply::Form;
 use crate::request::ensure;
-use crate::{Bill, Options, Reply, Request, anthropic, openai_chat, openai_responses, reasoning};
+use crate::{Bill, Options, Reply, Request, anthropic, embeddings, openai_chat, openai_responses, reasoning};
 
 /// The pace of an endless stream, and the time that a cut one gives its frames to leave.
 const TICK: Duration = Duration::from_millis(20);
@@ -30,6 +30,7 @@ type Script = Box<dyn Fn(&Request) -> Reply + Send + Sync>;
 #[derive(Default)]
 pub(crate) struct Ledger {
     pub(crate) requests: Vec<Arc<Request>>,
+    pub(crate) embedded: Vec<String>,
     pub(crate) refusals: Vec<(u16, String)>,
     pub(crate) dropped_streams: usize,
     pub(crate) connections: usize,
@@ -54,6 +55,7 @@ impl Server {
             .route("/v1/chat/completions", post(handle::<openai_chat::Chat>))
             .route("/v1/responses", post(handle::<openai_responses::Responses>))
             .route("/v1/messages", post(handle::<anthropic::Messages>))
+            .route("/v1/embeddings", post(embed))
             .layer(DefaultBodyLimit::disable())
             .with_state(self.clone());
         listener.set_nonblocking(true)?;
@@ -69,13 +71,23 @@ impl Server {
         })
     }
 
-    fn admit<D: Dialect>(&self, headers: HeaderMap, body: String) -> Result<Request, Box<Reply>> {
+    fn check_key(&self, headers: &HeaderMap) -> Result<(), Box<Reply>> {
         let read = |name: &str| headers.get(name)?.to_str().ok();
         let bearer = read("authorization").and_then(|value| value.strip_prefix("Bearer "));
         let key = bearer.or(read("x-api-key")).unwrap_or_default();
         if self.options.key.as_ref().is_some_and(|right| right != key) {
             return Err(Reply::error(401, format!("Incorrect API key provided: {key}")).into());
         }
+        Ok(())
+    }
+
+    fn refuse<D: Dialect>(&self, refusal: &Reply) -> Response {
+        self.ledger.send_modify(|ledger| ledger.refusals.push((refusal.status(), refusal.text.clone())));
+        respond::<D>(refusal, None)
+    }
+
+    fn admit<D: Dialect>(&self, headers: HeaderMap, body: String) -> Result<Request, Box<Reply>> {
+        self.check_key(&headers)?;
         let mut request = Request { api: D::NAME, body, headers, ..Request::default() };
         self.parse::<D>(&mut request).map_err(|why| Reply::error(400, why))?;
         if let Some(window) = self.options.context_tokens.filter(|window| request.input_tokens() > *window) {
@@ -122,10 +134,7 @@ impl Server {
 async fn handle<D: Dialect>(State(server): State<Arc<Server>>, headers: HeaderMap, body: String) -> Response {
     let request = match server.admit::<D>(headers, body) {
         Ok(request) => Arc::new(request),
-        Err(refusal) => {
-            server.ledger.send_modify(|ledger| ledger.refusals.push((refusal.status(), refusal.text.clone())));
-            return respond::<D>(&refusal, None);
-        }
+        Err(refusal) => return server.refuse::<D>(&refusal),
     };
     let reply = (server.script)(&request);
     let is_turn = !matches!(reply.form, Form::Error(_) | Form::Raw(_));
@@ -151,6 +160,17 @@ async fn handle<D: Dialect>(State(server): State<Arc<Server>>, headers: HeaderMa
     playback.load(D::frames(&answer, &request), answer.allowed);
     let frames = stream::unfold(playback, |mut playback| async { Some((playback.next().await?, playback)) });
     respond::<D>(&reply, Some(Body::from_stream(frames)))
+}
+
+async fn embed(State(server): State<Arc<Server>>, headers: HeaderMap, body: String) -> Response {
+    let answer = || embeddings::answer(&body, server.options.synonyms).map_err(|why| Reply::error(400, why).into());
+    match server.check_key(&headers).and_then(|()| answer()) {
+        Ok((reply, texts)) => {
+            server.ledger.send_modify(|ledger| ledger.embedded.extend(texts));
+            respond::<openai_chat::Chat>(&Reply::raw(200, reply), None)
+        }
+        Err(refusal) => server.refuse::<openai_chat::Chat>(&refusal),
+    }
 }
 
 fn respond<D: Dialect>(reply: &Reply, stream: Option<Body>) -> Response {
