@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
+use muster_proto::api::Limits;
+use serde_json::Value;
 
 pub(crate) const DEFAULT_NAMESPACE: &str = "muster";
 pub(crate) const DEFAULT_SLOTS: u32 = 256;
@@ -70,6 +72,10 @@ impl Options {
         self.data_dir.clone().unwrap_or_else(|| self.config_path().with_file_name(".muster"))
     }
 
+    pub(crate) fn has_no_goals_yet(&self) -> bool {
+        self.url.is_none() && self.nats.is_none() && !self.data_path().is_dir()
+    }
+
     /// The data folder. With `--nats` there is one only if it is named, or is there already.
     pub(crate) fn data_folder(&self) -> Option<PathBuf> {
         Some(self.data_path()).filter(|path| self.nats.is_none() || self.data_dir.is_some() || path.is_dir())
@@ -78,6 +84,30 @@ impl Options {
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Add up support-ticket exports on two workers, with no key or set-up
+    Demo(crate::demo::DemoArgs),
+    /// Write a small project that works
+    Init,
+    /// Check the project, and say what it means
+    Check,
+    /// Run a goal, and print its answer
+    Run {
+        #[command(flatten)]
+        goal: GoalArgs,
+        #[command(flatten)]
+        out: OutArgs,
+        #[command(flatten)]
+        listen: ListenArgs,
+    },
+    /// Talk with an agent
+    Chat {
+        /// A saved conversation to reopen
+        id: Option<String>,
+        #[command(flatten)]
+        start: StartArgs,
+        #[command(flatten)]
+        listen: ListenArgs,
+    },
     /// Serve the project: NATS, a coordinator and a worker
     Up {
         #[command(flatten)]
@@ -101,6 +131,96 @@ pub(crate) enum Command {
         #[command(flatten)]
         drain: DrainArgs,
     },
+    /// Store a goal, and print its id
+    Submit(GoalArgs),
+    /// List goals
+    Goals(ListArgs),
+    /// Print a goal's whole state
+    Show {
+        /// The goal
+        id: String,
+        /// Print this task's whole result instead
+        #[arg(long, value_name = "TASK", conflicts_with = "out")]
+        result: Option<u32>,
+        #[command(flatten)]
+        out: OutArgs,
+    },
+    /// Follow a goal as `run` does, and resume it if need be
+    Watch {
+        /// The goal
+        id: String,
+        #[command(flatten)]
+        out: OutArgs,
+    },
+    /// Let a call be made
+    Approve {
+        #[command(flatten)]
+        target: RequestArgs,
+        /// Make the call with these arguments instead
+        #[arg(long, value_name = "JSON", value_parser = |text: &str| serde_json::from_str::<Value>(text))]
+        arguments: Option<Value>,
+        /// A remark for the record
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+    /// Refuse a call, or decline a question
+    Deny {
+        #[command(flatten)]
+        target: RequestArgs,
+        /// What the agent is told
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+    },
+    /// Answer a question, or settle an unknown outcome
+    Answer {
+        #[command(flatten)]
+        target: RequestArgs,
+        /// The answer or the real result: text, JSON for a form, or - for stdin
+        #[arg(long, required_unless_present = "retry", allow_negative_numbers = true)]
+        value: Option<String>,
+        /// Make the call again
+        #[arg(long, conflicts_with = "value")]
+        retry: bool,
+    },
+    /// Steer a goal, raise its limits, or continue it
+    Send {
+        /// The goal
+        id: String,
+        /// What to say, or - for stdin
+        message: Option<String>,
+        #[command(flatten)]
+        extras: Extras,
+        #[command(flatten)]
+        follow: FollowArgs,
+    },
+    /// Stop a goal's whole tree
+    Cancel {
+        /// The goal
+        id: String,
+        /// Return only when it has ended
+        #[arg(long)]
+        wait: bool,
+    },
+    /// Print a whole goal as JSON
+    Export {
+        /// The goal
+        id: String,
+    },
+    /// Delete an ended goal, with its files
+    Delete {
+        /// The goal
+        id: String,
+    },
+    /// Save every goal in a file
+    Backup {
+        /// The file to write
+        file: PathBuf,
+    },
+    /// Bring back the goals of a backup or an export
+    Restore {
+        /// The file to read
+        file: PathBuf,
+    },
 }
 
 impl Command {
@@ -111,6 +231,9 @@ impl Command {
             Self::Coordinator { .. } => ("muster-coordinator", SERVER),
             Self::Worker { .. } => ("muster-worker", SERVER),
             Self::Up { .. } => ("muster", SERVER),
+            // Log lines would tear the live tree, which shows the same faults.
+            _ if crate::terminal::screen::can_draw() => ("muster", "error"),
+            _ => ("muster", "warn"),
         }
     }
 }
@@ -142,6 +265,108 @@ pub(crate) struct DrainArgs {
     pub(crate) drain_timeout: Duration,
 }
 
+#[derive(Args)]
+pub(crate) struct GoalArgs {
+    /// What you want done, or - for stdin
+    pub(crate) goal: String,
+    /// An id of your own; the same id again is the same goal
+    #[arg(long)]
+    pub(crate) id: Option<String>,
+    #[command(flatten)]
+    pub(crate) start: StartArgs,
+}
+
+#[derive(Args, Clone, Default)]
+pub(crate) struct StartArgs {
+    /// The agent to start with [default: coordinator, or the only one]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
+    /// A rule in plain words for every agent; may be repeated
+    #[arg(long = "constraint", value_name = "TEXT")]
+    pub(crate) constraints: Vec<String>,
+    #[command(flatten)]
+    pub(crate) extras: Extras,
+}
+
+#[derive(Args, Clone, Default)]
+pub(crate) struct Extras {
+    /// Attach a file; may be repeated
+    #[arg(long = "file", value_name = "PATH")]
+    pub(crate) files: Vec<PathBuf>,
+    /// The most model turns, for the whole goal
+    #[arg(long, value_name = "N")]
+    max_turns: Option<u64>,
+    /// The most tokens, for the whole goal
+    #[arg(long, value_name = "N")]
+    max_tokens: Option<u64>,
+    /// The most US dollars, for the whole goal
+    #[arg(long, value_name = "USD", value_parser = dollars)]
+    max_cost: Option<f64>,
+    /// The most time, not counting waits for a person
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    max_time: Option<Duration>,
+}
+
+impl Extras {
+    pub(crate) fn limits(&self) -> Option<Limits> {
+        let time = self.max_time.map(|time| humantime::format_duration(time).to_string());
+        let limits = Limits { turns: self.max_turns, tokens: self.max_tokens, cost_usd: self.max_cost, time };
+        Some(limits).filter(|limits| *limits != Limits::default())
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct OutArgs {
+    /// Save the files that the goal produced in this folder
+    #[arg(long, value_name = "DIR")]
+    pub(crate) out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct ListenArgs {
+    /// The address of the HTTP API [default: a free loopback port]
+    #[arg(long, env = "MUSTER_LISTEN", value_name = "HOST:PORT")]
+    pub(crate) listen: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct FollowArgs {
+    /// Follow the goal to its next stop, even if a server runs it
+    #[arg(long)]
+    pub(crate) wait: bool,
+    #[command(flatten)]
+    pub(crate) out: OutArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct RequestArgs {
+    /// The goal
+    pub(crate) id: String,
+    /// The request, such as r1
+    pub(crate) request: String,
+    #[command(flatten)]
+    pub(crate) follow: FollowArgs,
+}
+
+#[derive(Args)]
+pub(crate) struct ListArgs {
+    /// Only goals with this status
+    #[arg(long, value_parser = ["running", "waiting", "completed", "stopped", "failed", "cancelled"])]
+    pub(crate) status: Option<String>,
+    /// Only goals that start with this agent
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
+    /// The most goals to list
+    #[arg(long, default_value_t = 50, value_name = "N", value_parser = positive())]
+    pub(crate) limit: u32,
+}
+
+/// JSON would turn `inf` and `nan` into no limit at all.
+fn dollars(text: &str) -> Result<f64, &'static str> {
+    let usd = text.parse().ok().filter(|usd: &f64| usd.is_finite() && *usd >= 0.0);
+    usd.ok_or("give a number of US dollars, such as 0.50")
+}
+
 fn positive() -> clap::builder::RangedI64ValueParser<u32> {
     clap::value_parser!(u32).range(1..)
 }
@@ -152,3 +377,6 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
     let parsed = humantime::parse_duration(text).ok().filter(|time| *time <= CENTURY && !text.contains('M'));
     parsed.ok_or("give a duration with its unit, such as 90s, 5m or 2h")
 }
+
+#[cfg(test)]
+mod tests;

@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use crate::client::Refusal;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exit {
     Success = 0,
@@ -18,12 +20,21 @@ pub(crate) enum Exit {
 #[error("{0}")]
 struct Usage(String);
 
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
+pub(crate) struct Interrupted;
+
 pub(crate) fn usage(sentence: impl Display) -> anyhow::Error {
     Usage(sentence.to_string()).into()
 }
 
 impl Exit {
     pub(crate) fn of_error(error: &anyhow::Error) -> Self {
-        if error.is::<Usage>() { Self::Usage } else { Self::Failure }
+        match Refusal::status_of(error) {
+            _ if error.is::<Interrupted>() => Self::Interrupted,
+            _ if error.is::<Usage>() => Self::Usage,
+            Some(400 | 401 | 404 | 413 | 422) => Self::Usage,
+            _ => Self::Failure,
+        }
     }
 }

@@ -1,11 +1,18 @@
 //! The `muster` command: the servers, and the clients of their HTTP API.
 
 mod args;
+mod client;
 mod commands;
+mod demo;
 mod exit;
+mod files;
+mod follow;
 mod host;
 mod project;
+mod session;
 mod signals;
+mod starter;
+mod terminal;
 
 use std::num::NonZero;
 
@@ -13,20 +20,25 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use args::Cli;
 use exit::Exit;
+use terminal::screen::{Tone, say};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
     let exit = start(Cli::read()).unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        Exit::of_error(&error)
+        let exit = Exit::of_error(&error);
+        if exit != Exit::Interrupted {
+            say(Tone::Plain, &format!("error: {error:#}"));
+        }
+        exit
     });
     std::process::exit(exit as i32);
 }
 
 fn start(cli: Cli) -> anyhow::Result<Exit> {
     // It fails only if one is installed already.
+    #[allow(deprecated, reason = "ring builds without cmake or a long C build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     raise_open_files_limit();
     let (service, log_filter) = cli.command.logging();

@@ -1,15 +1,46 @@
 //! What each command does.
 
+mod backup;
+mod chat;
+pub(crate) mod goal;
+mod records;
 mod serve;
+mod setup;
+mod steer;
 
 use anyhow::Result;
+use muster_proto::api::Answer;
 
-use crate::args::{Cli, Command};
+use crate::args::{Cli, Command, ListenArgs};
+use crate::client::{Need, Server};
 use crate::exit::Exit;
 
 pub(crate) async fn dispatch(Cli { command, options }: Cli) -> Result<Exit> {
     let options = &options;
+    let server = |ListenArgs { listen }| Server::new(options, Need::Work).listening_on(listen);
     match command {
+        Command::Demo(args) => crate::demo::demo(options, args).await,
+        Command::Init => setup::init(options),
+        Command::Check => setup::check(options),
+        Command::Run { goal, out, listen } => goal::run(server(listen), goal, out.out.as_deref()).await,
+        Command::Chat { id, start, listen } => chat::chat(server(listen), id, start).await,
+        Command::Submit(goal) => goal::submit(options, goal).await,
+        Command::Watch { id, out } => goal::watch(options, &id, out.out.as_deref()).await,
+        Command::Goals(list) => records::goals(options, list).await,
+        Command::Show { id, result, out } => records::show(options, &id, result, out.out.as_deref()).await,
+        Command::Export { id } => records::export(options, &id).await,
+        Command::Delete { id } => records::delete(options, &id).await,
+        Command::Approve { target, arguments, reason } => {
+            steer::decide(options, target, Answer { approve: Some(true), arguments, reason, ..Answer::default() }).await
+        }
+        Command::Deny { target, reason } => {
+            steer::decide(options, target, Answer { approve: Some(false), reason, ..Answer::default() }).await
+        }
+        Command::Answer { target, value, retry } => steer::answer(options, target, value.filter(|_| !retry)).await,
+        Command::Send { id, message, extras, follow } => steer::send(options, &id, message, extras, follow).await,
+        Command::Cancel { id, wait } => steer::cancel(options, &id, wait).await,
+        Command::Backup { file } => backup::backup(options, &file).await,
+        Command::Restore { file } => backup::restore(options, &file).await,
         Command::Up { coordinator, worker, drain } => {
             serve::serve(options, Some(coordinator), Some(worker), drain).await
         }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::args::{CoordinatorArgs, DrainArgs, Options, WorkerArgs};
 use crate::exit::Exit;
-use crate::host::{ApiPlan, Host, Plan, Purpose, WorkPlan};
+use crate::host::{ApiPlan, Directory, Host, Plan, Purpose, WorkPlan};
 use crate::{project, signals};
 
 pub(super) async fn serve(
@@ -23,7 +23,16 @@ pub(super) async fn serve(
         work: worker.map(|WorkerArgs { pools, slots }| WorkPlan { pools, slots }),
     };
     let stop = signals::watch()?;
-    let Some(host) = stop.run_until_cancelled(Host::start(options, plan)).await.transpose()? else {
+    let start = async {
+        // A command that hosts a server with no work must be gone before this one is announced.
+        let folder = options.data_folder().filter(|_| plan.api.is_some() && options.data_path().is_dir());
+        let _turn = match folder {
+            Some(folder) => Some(Directory::of(&folder).turn().await?),
+            None => None,
+        };
+        Host::start(options, plan).await
+    };
+    let Some(host) = stop.run_until_cancelled(start).await.transpose()? else {
         return Ok(Exit::Success);
     };
     eprintln!("ready: {}", host.describe());

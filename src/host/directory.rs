@@ -6,10 +6,16 @@ use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
+
+use crate::terminal::screen::{Tone, say};
+
+const TURN_POLL: Duration = Duration::from_millis(10);
+const QUIET_POLLS: u32 = 300;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Card {
@@ -38,8 +44,22 @@ impl Directory {
         paths.filter(|path| path.extension().is_some_and(|ending| ending == "json")).filter_map(read_if_live).collect()
     }
 
-    /// The right to start a server here, unless another process has it.
-    pub(crate) fn try_turn(&self) -> Result<Option<File>> {
+    /// Waits for the right to start a server here.
+    pub(crate) async fn turn(&self) -> Result<File> {
+        let mut polls = 0;
+        loop {
+            if let Some(turn) = self.try_turn()? {
+                return Ok(turn);
+            }
+            polls += 1;
+            if polls == QUIET_POLLS {
+                say(Tone::Faint, "Waiting for another command that is using the data folder.");
+            }
+            tokio::time::sleep(TURN_POLL).await;
+        }
+    }
+
+    fn try_turn(&self) -> Result<Option<File>> {
         self.prepare()?;
         let path = self.0.join("start.lock");
         let taken = File::create(&path).and_then(|file| match file.try_lock() {

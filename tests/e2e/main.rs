@@ -2,6 +2,12 @@
 
 #![allow(clippy::unwrap_used)]
 
-#[allow(dead_code, unused_imports)]
+mod chaos;
+mod control;
+mod crashes;
+mod demo;
 mod harness;
+mod real_model;
 mod smoke;
+mod spine;
+mod storage;

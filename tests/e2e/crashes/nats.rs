@@ -4,18 +4,44 @@ use std::process::Command;
 
 use super::*;
 
-#[tokio::test]
-async fn nats_is_killed_during_a_tool_call() {
+async fn goals_outlive_all_of_nats(nodes: usize) {
     let gate = ToolGate::new();
     let shop = Shop::open(holding("pay", &gate));
-    let mut cluster = Cluster::start(shop.project("")).await;
+    let mut cluster = Cluster::sized(shop.project(""), nodes, 1, 1).await;
     let tasks = submit_many(&cluster.api, 4, "look clerks:reserve,pay,look pay").await;
     shop.tools.wait_for("pay", 8).await;
 
-    cluster.nats.nodes[0].kill();
+    cluster.nats.nodes.iter_mut().for_each(Process::kill);
     gate.open();
     until("the coordinator to say that it is not ready", async || !cluster.api.is_ready().await).await;
     cluster.nats.restart().await;
+
+    assert_all_answered(&cluster.api, &tasks).await;
+    shop.assert_nothing_repeated();
+}
+
+#[tokio::test]
+async fn nats_is_killed_during_a_tool_call() {
+    goals_outlive_all_of_nats(1).await;
+}
+
+#[tokio::test]
+async fn all_three_nats_nodes_are_killed_during_a_tool_call() {
+    goals_outlive_all_of_nats(3).await;
+}
+
+#[tokio::test]
+async fn two_of_three_nats_nodes_lose_the_queue_at_once() {
+    let shop = Shop::open(receipt);
+    let mut cluster = Cluster::sized(shop.project(""), 3, 1, 1).await;
+    cluster.api.run(order("first clerks:look,look,look")).await;
+    cluster.workers[0].terminate().await;
+    let tasks = submit_many(&cluster.api, 4, "pay clerks:look").await;
+
+    let spared = rand::random_range(0..3);
+    cluster.nats.nodes.iter_mut().enumerate().filter(|(node, _)| *node != spared).for_each(|(_, node)| node.restart());
+    cluster.nats.ready().await;
+    cluster.add_worker(&[]);
 
     assert_all_answered(&cluster.api, &tasks).await;
     shop.assert_nothing_repeated();

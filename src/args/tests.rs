@@ -1,0 +1,45 @@
+use std::collections::BTreeSet;
+
+use super::*;
+
+const MANUAL: &str = include_str!("../../docs/cli.md");
+
+fn flags_in(text: &str) -> BTreeSet<&str> {
+    let words = text.split(|letter: char| !letter.is_ascii_lowercase() && letter != '-');
+    words.filter_map(|word| word.strip_prefix("--")).filter(|name| name.starts_with(char::is_alphabetic)).collect()
+}
+
+fn flags_of(command: &clap::Command) -> BTreeSet<&str> {
+    command.get_arguments().filter_map(clap::Arg::get_long).collect()
+}
+
+#[test]
+fn the_manual_has_each_command_with_exactly_its_flags() {
+    Cli::command().debug_assert();
+    let cli = Cli::command();
+    let rows: Vec<&str> = MANUAL.lines().filter_map(|line| line.strip_prefix("| `muster ")).collect();
+    for command in cli.get_subcommands() {
+        let row = rows.iter().find(|row| row.split([' ', '`']).next() == Some(command.get_name()));
+        let row = row.unwrap_or_else(|| panic!("docs/cli.md has no row for `{}`", command.get_name()));
+        assert_eq!(flags_in(row), flags_of(command), "{}", command.get_name());
+    }
+    assert_eq!(rows.len(), cli.get_subcommands().count());
+}
+
+#[test]
+fn the_manual_explains_each_flag_with_its_variable_and_default() {
+    let cli = Cli::command();
+    let commands = || std::iter::once(&cli).chain(cli.get_subcommands());
+    for arg in commands().flat_map(clap::Command::get_arguments) {
+        let Some(flag) = arg.get_long() else { continue };
+        let row = MANUAL
+            .lines()
+            .find(|line| line.starts_with("| `--") && flags_in(line.split('|').nth(1).unwrap()).contains(flag));
+        let row = row.unwrap_or_else(|| panic!("docs/cli.md has no row for --{flag}"));
+        for fact in arg.get_env().into_iter().chain(arg.get_default_values().iter().map(AsRef::as_ref)) {
+            assert!(row.contains(&format!("`{}`", fact.display())), "--{flag}: {}", fact.display());
+        }
+    }
+    let real: BTreeSet<&str> = commands().flat_map(flags_of).collect();
+    assert_eq!(flags_in(MANUAL), real);
+}
