@@ -11,7 +11,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=muster");
     let descriptors = protox::compile(FILES, ["."])?;
     let mut config = prost_build::Config::new();
-    config.bytes(["."]);
+    config.bytes(["."]).btree_map(["."]);
     for file in descriptors.file.iter().filter(|file| FILES_WITH_JSON.contains(&file.name())) {
         for enumeration in &file.enum_type {
             let attributes = format!("{SERDE} #[derive(utoipa::ToSchema)] #[serde(rename_all = \"snake_case\")]");

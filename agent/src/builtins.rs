@@ -1,4 +1,4 @@
-//! The tools that the core serves itself.
+//! The tools that need no worker.
 
 use std::sync::LazyLock;
 
@@ -11,11 +11,17 @@ pub const DELEGATE: &str = "delegate";
 pub const ASK_USER: &str = "ask_user";
 pub const GIVE_UP: &str = "give_up";
 pub const READ_RESULT: &str = "read_result";
+pub const NOTE: &str = "note";
+pub const REMEMBER: &str = "remember";
+pub const RECALL: &str = "recall";
+pub const FORGET: &str = "forget";
 
 /// No tool of a project may have one of these names.
-pub const NAMES: [&str; 4] = [DELEGATE, ASK_USER, GIVE_UP, READ_RESULT];
+pub const NAMES: [&str; 8] = [DELEGATE, ASK_USER, GIVE_UP, READ_RESULT, NOTE, REMEMBER, RECALL, FORGET];
 /// An agent has these unless its `builtins` lists fewer. It has `delegate` if it has `agents`.
-pub const OPTIONAL: [&str; 3] = [ASK_USER, GIVE_UP, READ_RESULT];
+pub const OPTIONAL: [&str; 4] = [ASK_USER, GIVE_UP, READ_RESULT, NOTE];
+/// An agent with `memory` has these. The coordinator serves them.
+pub const MEMORY: [&str; 3] = [REMEMBER, RECALL, FORGET];
 
 pub(crate) struct Builtin {
     pub(crate) name: &'static str,
@@ -57,6 +63,22 @@ static BUILTINS: LazyLock<Vec<Builtin>> = LazyLock::new(|| {
             "Read on in a result that was cut short.",
             object(json!({"handle": text, "offset": {"type": "integer", "minimum": 0}}), &["handle"]),
         ),
+        builtin(
+            NOTE,
+            "Keep an assumption, failed attempt or draft for when a long history is shortened. A key is overwritten.",
+            object(json!({"key": text, "text": text}), &["key", "text"]),
+        ),
+        builtin(
+            REMEMBER,
+            "Keep one fact about this user for later conversations.",
+            object(json!({"text": text}), &["text"]),
+        ),
+        builtin(
+            RECALL,
+            "Search what you have kept about this user in earlier conversations.",
+            object(json!({"query": text, "limit": {"type": "integer", "minimum": 1}}), &["query"]),
+        ),
+        builtin(FORGET, "Delete a memory, by the id that `recall` gave.", object(json!({"id": text}), &["id"])),
     ]
 });
 

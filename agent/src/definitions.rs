@@ -2,9 +2,10 @@
 //!
 //! A goal stores the definitions it started with, so their JSON form is a stored format.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use muster_proto::{EffectClass, Limits};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::expression::Expression;
 use crate::schema::Schema;
@@ -24,6 +25,9 @@ pub struct Definitions {
     pub hooks: IndexMap<String, Rule>,
     /// Whether requests and endings are announced.
     pub webhook: bool,
+    /// What expressions see as `variables`, under those that a goal brings.
+    #[serde(default)]
+    pub variables: Map<String, Value>,
 }
 
 impl Definitions {
@@ -39,27 +43,28 @@ impl Definitions {
         self.tools.values().map(|tool| tool.pool.as_str()).chain(agents)
     }
 
-    /// A model without a price that `agent`, or any agent that it can reach, uses.
-    pub fn unpriced_model<'a>(&'a self, agent: &'a str) -> Option<&'a str> {
-        let mut reached = vec![agent];
+    /// The agents with a model among `agent` and all that it can reach.
+    pub(crate) fn model_agents_from<'a>(&'a self, agent: &'a str) -> Vec<(&'a str, &'a ModelAgent)> {
+        let (mut reached, mut found) = (IndexSet::from([agent]), Vec::new());
         let mut next = 0;
-        while let Some(&name) = reached.get(next) {
+        while let Some(&name) = reached.get_index(next) {
             next += 1;
-            let callees: Vec<&str> = match self.agents.get(name).map(|agent| &agent.behaviour) {
-                Some(Behaviour::Model(agent)) if self.models.get(&agent.model).is_none_or(|m| m.price.is_none()) => {
-                    return Some(&agent.model);
+            match self.agents.get(name).map(|agent| &agent.behaviour) {
+                Some(Behaviour::Model(agent)) => {
+                    reached.extend(agent.agents.iter().map(String::as_str));
+                    found.push((name, agent));
                 }
-                Some(Behaviour::Model(agent)) => agent.agents.iter().map(String::as_str).collect(),
-                Some(Behaviour::Workflow(workflow)) => workflow.steps.iter().filter_map(Step::agent).collect(),
-                None => Vec::new(),
-            };
-            for callee in callees {
-                if !reached.contains(&callee) {
-                    reached.push(callee);
-                }
+                Some(Behaviour::Workflow(workflow)) => reached.extend(workflow.steps.iter().filter_map(Step::agent)),
+                None => {}
             }
         }
-        None
+        found
+    }
+
+    /// A model without a price that `agent`, or any agent that it can reach, uses.
+    pub fn unpriced_model<'a>(&'a self, agent: &'a str) -> Option<&'a str> {
+        let mut models = self.model_agents_from(agent).into_iter().flat_map(|(_, agent)| agent.models());
+        models.find(|name| self.models.get(*name).is_none_or(|model| model.price.is_none()))
     }
 }
 
@@ -68,6 +73,29 @@ pub struct Model {
     pub context_tokens: u64,
     pub max_output_tokens: u64,
     pub price: Option<Price>,
+    #[serde(default)]
+    pub rate: Rate,
+    /// It is told of images, but not shown them.
+    #[serde(default)]
+    pub text_only: bool,
+}
+
+/// Limits on a model or a tool, for the whole cluster.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Rate {
+    pub requests_per_second: Option<u64>,
+    pub requests_per_minute: Option<u64>,
+    pub tokens_per_minute: Option<u64>,
+    pub concurrent: Option<u64>,
+}
+
+/// Limits on an agent across goals, for the whole cluster.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Caps {
+    /// Goals that start with it and have not ended.
+    pub open_goals: Option<u64>,
+    /// What it and all beneath it spend in any 24 hours.
+    pub daily_cost_nano_usd: Option<u64>,
 }
 
 /// US dollars a million tokens.
@@ -85,12 +113,26 @@ pub struct Agent {
     pub pool: String,
     /// Each covers the agent and all beneath it. The core has defaults for what is left out.
     pub limits: Limits,
+    #[serde(default)]
+    pub caps: Caps,
+    /// Its answer must be JSON that fits.
+    pub output_schema: Option<Schema>,
     pub done_when: Option<DoneWhen>,
     pub behaviour: Behaviour,
 }
 
+impl Agent {
+    pub fn with_model(&self) -> Option<&ModelAgent> {
+        match &self.behaviour {
+            Behaviour::Model(agent) => Some(agent),
+            Behaviour::Workflow(_) => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[allow(clippy::large_enum_variant, reason = "a project has few agents")]
 pub enum Behaviour {
     Model(ModelAgent),
     Workflow(Workflow),
@@ -99,7 +141,19 @@ pub enum Behaviour {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ModelAgent {
     pub model: String,
-    pub instructions: String,
+    /// Tried in this order when `model` fails.
+    #[serde(default)]
+    pub fallbacks: Vec<String>,
+    /// Sees [`crate::variables::INSTRUCTIONS`].
+    pub instructions: Template,
+    #[serde(default)]
+    pub examples: Vec<Example>,
+    /// Made before each turn.
+    #[serde(default)]
+    pub context: Vec<ContextCall>,
+    #[serde(default)]
+    pub compaction: Compaction,
+    pub memory: Option<Memory>,
     pub tools: Vec<String>,
     /// Whom it may delegate to.
     pub agents: Vec<String>,
@@ -110,6 +164,55 @@ pub struct ModelAgent {
     pub provenance: Option<bool>,
     /// How long a question stays open.
     pub question_timeout_ms: Option<u64>,
+}
+
+impl ModelAgent {
+    /// In order of preference.
+    pub fn models(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&self.model).chain(&self.fallbacks).map(String::as_str)
+    }
+}
+
+/// A made-up exchange that the model is shown ahead of its task.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Example {
+    pub user: String,
+    pub calls: Vec<ExampleCall>,
+    pub answer: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ExampleCall {
+    pub tool: String,
+    pub arguments: Value,
+    pub result: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ContextCall {
+    pub tool: String,
+    /// Sees [`crate::variables::CONTEXT`].
+    pub arguments: Template,
+}
+
+/// How a history is shortened when it nears the model's window.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Compaction {
+    /// Whether a summary stands in for what is dropped.
+    pub summarise: bool,
+    /// The newest turns stay as they are, as far as they fit.
+    pub keep_turns: usize,
+}
+
+impl Default for Compaction {
+    fn default() -> Self {
+        Self { summarise: true, keep_turns: 4 }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Memory {
+    pub embedding_model: Option<String>,
 }
 
 /// Its expressions see [`crate::variables::STEP`].
@@ -172,6 +275,8 @@ pub struct Tool {
     pub retries: u32,
     /// Whether its results may hold text from outsiders.
     pub untrusted: bool,
+    #[serde(default)]
+    pub rate: Rate,
     pub pool: String,
 }
 

@@ -40,6 +40,11 @@ impl Template {
         found
     }
 
+    /// The text, if it is plain text.
+    pub(crate) fn literal(&self) -> Option<&str> {
+        self.source.as_str().filter(|_| self.expressions().is_empty())
+    }
+
     pub(crate) fn render(&self, scope: &mut Scope<'_>) -> Result<String, String> {
         self.shape.fill(scope).map(text::from_value)
     }

@@ -3,15 +3,27 @@
 use muster_agent::definitions::{Agent, Behaviour, DoneWhen, ModelAgent};
 use muster_agent::{Definitions, builtins, variables};
 use muster_proto::Limits;
-use muster_proto::api::NANO_USD;
 
 use crate::document::{Node, Result, Table};
 use crate::expressions::{expression, sees};
 use crate::project::Known;
-use crate::{settings, workflow};
+use crate::{prompts, rates, settings, tools, workflow};
 
-const COMMON_KEYS: &[&str] = &["description", "limits", "done_when"];
-const MODEL_KEYS: &[&str] = &["instructions", "model", "tools", "agents", "builtins", "provenance", "question_timeout"];
+const COMMON_KEYS: &[&str] = &["description", "limits", "caps", "output_schema", "done_when"];
+const MODEL_KEYS: &[&str] = &[
+    "instructions",
+    "instructions_file",
+    "examples",
+    "context",
+    "compaction",
+    "memory",
+    "model",
+    "tools",
+    "agents",
+    "builtins",
+    "provenance",
+    "question_timeout",
+];
 const WORKFLOW_KEYS: &[&str] = &["steps", "output"];
 const DEFAULT_MODEL: &str = "default";
 
@@ -28,6 +40,8 @@ pub(crate) fn read(node: Node<'_>, known: &Known<'_>, pool: String) -> Result<Ag
         description: table.optional("description", Node::text)?.unwrap_or_default().to_owned(),
         pool,
         limits: table.optional("limits", limits)?.unwrap_or_default(),
+        caps: table.optional("caps", rates::caps)?.unwrap_or_default(),
+        output_schema: table.optional("output_schema", tools::schema)?,
         done_when: table.optional("done_when", |node| done_when(node, known))?,
         behaviour,
     })
@@ -40,17 +54,32 @@ fn model_agent(table: &Table<'_>, known: &Known<'_>) -> Result<ModelAgent> {
     let listed_tools = table.get("tools").map(Node::children).unwrap_or_default();
     if let Some(item) = listed_tools.iter().find(|item| item.text().is_ok_and(|name| builtins::NAMES.contains(&name))) {
         return Err(
-            item.error("a built-in tool is not listed here: `agents` gives `delegate`, and `builtins` the rest.")
+            item.error("a built-in tool is not listed here: `agents` gives `delegate`, `memory` its three, and `builtins` the rest.")
         );
     }
+    let tools = table.optional("tools", |node| known.tools.references(node))?.unwrap_or_default();
+    let examples = table.optional("examples", |node| node.list(|example| prompts::example(example, &tools, known)))?;
+    let context = table.optional("context", |node| node.list(|call| prompts::context_call(call, known)))?;
+    let (model, fallbacks) = match table.get("model").filter(|node| node.value().is_array()) {
+        Some(list) => match known.models.references(list)?.split_first() {
+            Some((first, rest)) => (first.clone(), rest.to_vec()),
+            None => return Err(list.expected("a model's name, or a list of them")),
+        },
+        None => (model(table, known)?, Vec::new()),
+    };
     Ok(ModelAgent {
-        instructions: table.optional("instructions", Node::text)?.unwrap_or_default().to_owned(),
-        tools: table.optional("tools", |node| known.tools.references(node))?.unwrap_or_default(),
+        model,
+        fallbacks,
+        instructions: prompts::instructions(table)?,
+        examples: examples.unwrap_or_default(),
+        context: context.unwrap_or_default(),
+        compaction: table.optional("compaction", prompts::compaction)?.unwrap_or_default(),
+        memory: table.optional("memory", |node| prompts::memory(node, known))?.flatten(),
+        tools,
         agents: table.optional("agents", |node| known.agents.references(node))?.unwrap_or_default(),
         builtins: builtins::OPTIONAL.into_iter().filter(is_chosen).map(str::to_owned).collect(),
         provenance: table.optional("provenance", Node::boolean)?,
         question_timeout_ms: table.optional("question_timeout", settings::milliseconds)?,
-        model: model(table, known)?,
     })
 }
 
@@ -74,7 +103,7 @@ fn limits(node: Node<'_>) -> Result<Limits> {
     Ok(Limits {
         turns: table.optional("turns", |node| node.count(1))?,
         tokens: table.optional("tokens", |node| node.count(1))?,
-        cost_nano_usd: table.optional("cost_usd", Node::dollars)?.map(|usd| (usd * NANO_USD).round() as u64),
+        cost_nano_usd: table.optional("cost_usd", Node::nano_usd)?,
         time_ms: table.optional("time", settings::milliseconds)?,
     })
 }
@@ -89,6 +118,7 @@ fn done_when(node: Node<'_>, known: &Known<'_>) -> Result<DoneWhen> {
 
 pub(crate) fn check_cost_limit(agent: Node<'_>, definitions: &Definitions) -> Result<()> {
     let limit = agent.child("limits").and_then(|limits| limits.child("cost_usd"));
+    let limit = limit.or_else(|| agent.child("caps")?.child("daily_cost_usd"));
     match limit.and_then(|limit| Some((limit, definitions.unpriced_model(agent.key)?))) {
         Some((limit, model)) => Err(limit.error(format!(
             "this limit cannot be kept: `{}` can reach the model `{model}`, which has no price. Add \

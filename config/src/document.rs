@@ -87,6 +87,10 @@ impl<'a> Node<'a> {
         self.number().filter(|usd| *usd >= 0.0).ok_or_else(|| self.expected("a number of dollars, 0 or more"))
     }
 
+    pub(crate) fn nano_usd(self) -> Result<u64> {
+        Ok((self.dollars()? * muster_proto::api::NANO_USD).round() as u64)
+    }
+
     /// The items of a list or the values of a table.
     pub(crate) fn children(self) -> Vec<Self> {
         match self.value() {

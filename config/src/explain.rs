@@ -9,7 +9,7 @@ use muster_agent::{Expression, Template};
 use muster_proto::api;
 
 use crate::error::printable;
-use crate::{Config, ModelSettings, ToolKind, ToolSettings, origin};
+use crate::{Config, ModelSettings, ToolKind, ToolSettings, origin, rates};
 
 impl Config {
     pub fn explain(&self) -> String {
@@ -54,6 +54,7 @@ impl Config {
             format!("{effect}, {approval}, pool {}{trust}", tool.pool),
             format!("{kind}, timeout {}", span(settings.timeout)),
         ];
+        lines.extend(listing("rate", &rates::describe(tool.rate)));
         lines.extend(listing("secrets", &settings.secrets()));
         lines
     }
@@ -78,6 +79,7 @@ fn model(model: &Model, settings: &ModelSettings) -> Vec<String> {
         format!("{} at {} ({})", settings.model, origin(&settings.base_url), settings.api),
         format!("{} tokens of context, {} of output, {price}", model.context_tokens, model.max_output_tokens),
     ];
+    lines.extend(listing("rate", &rates::describe(model.rate)));
     lines.extend(listing("secrets", &settings.secrets().collect::<Vec<_>>()));
     lines
 }
@@ -85,7 +87,14 @@ fn model(model: &Model, settings: &ModelSettings) -> Vec<String> {
 fn agent(agent: &Agent, is_default: bool) -> Vec<String> {
     let (kind, details): (String, Vec<String>) = match &agent.behaviour {
         Behaviour::Model(agent) => {
-            let lists = [listing("tools", &agent.tools), listing("delegates to", &agent.agents)];
+            let context: Vec<&str> = agent.context.iter().map(|call| call.tool.as_str()).collect();
+            let lists = [
+                listing("falls back to", &agent.fallbacks),
+                listing("tools", &agent.tools),
+                listing("delegates to", &agent.agents),
+                listing("calls before each turn", &context),
+                agent.memory.as_ref().map(|_| "remembers across goals".to_owned()),
+            ];
             (format!("model {}", agent.model), lists.into_iter().flatten().collect())
         }
         Behaviour::Workflow(workflow) => ("workflow".to_owned(), workflow.steps.iter().map(step).collect()),
@@ -99,6 +108,8 @@ fn agent(agent: &Agent, is_default: bool) -> Vec<String> {
         limits.tokens.map(|tokens| format!("{tokens} tokens")),
         limits.cost_usd.map(|usd| format!("${usd}")),
         limits.time,
+        agent.caps.open_goals.map(|count| format!("{count} open goals")),
+        agent.caps.daily_cost_nano_usd.map(|nano| format!("${} a day", nano as f64 / api::NANO_USD)),
     ];
     lines.extend(listing("limits", &limits.into_iter().flatten().collect::<Vec<_>>()));
     lines.extend(agent.done_when.as_ref().map(|done_when| match done_when {

@@ -1,4 +1,4 @@
-//! Parses, checks and explains `muster.toml`. Loading reads no secret and touches no other file.
+//! Parses, checks and explains `muster.toml`. Loading reads no secret and calls nothing.
 
 mod agents;
 mod document;
@@ -7,7 +7,10 @@ mod explain;
 mod expressions;
 mod models;
 mod pools;
+mod prices;
 mod project;
+mod prompts;
+mod rates;
 mod rules;
 mod secrets;
 mod settings;
@@ -58,21 +61,7 @@ pub struct WebhookSettings {
 impl Config {
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
         let path = path.as_ref();
-        let mut bytes = Vec::new();
-        std::fs::File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
-            .map_err(|error| ConfigError::of_file(path, format!("cannot read it: {error}")))?;
-        if bytes.len() as u64 > MAX_FILE_BYTES {
-            return Err(ConfigError::of_file(path, format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
-        }
-        match std::str::from_utf8(&bytes) {
-            Ok(text) => Self::parse(text, path),
-            Err(error) => {
-                let before = String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
-                let message = "this is not UTF-8 text. Save the file as UTF-8.";
-                Err(ConfigError::at(path, &before, before.len()..before.len(), message.to_owned()))
-            }
-        }
+        Self::parse(&read_text(path)?, path)
     }
 
     /// `path` need not exist. Errors name it, and paths in `text` are relative to its folder.
@@ -83,5 +72,28 @@ impl Config {
     /// All pools, `default` first.
     pub fn pools(&self) -> Vec<String> {
         self.pools.clone()
+    }
+}
+
+/// With one kind of line end, a prompt is the same text whichever editor saved it.
+fn normalise(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+fn read_text(path: &Path) -> Result<String, ConfigError> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| ConfigError::of_file(path, format!("cannot read it: {error}")))?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
+        return Err(ConfigError::of_file(path, format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
+    }
+    match std::str::from_utf8(&bytes) {
+        Ok(text) => Ok(normalise(text)),
+        Err(error) => {
+            let before = String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
+            let message = "this is not UTF-8 text. Save the file as UTF-8.";
+            Err(ConfigError::at(path, &before, before.len()..before.len(), message.to_owned()))
+        }
     }
 }

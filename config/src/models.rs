@@ -7,8 +7,9 @@ use serde_json::{Map, Value};
 use url::Url;
 
 use crate::document::{Node, Result};
+use crate::prices::known_model;
 use crate::secrets::{self, Header};
-use crate::settings;
+use crate::{rates, settings};
 
 const KEYS: &[&str] = &[
     "api",
@@ -21,6 +22,8 @@ const KEYS: &[&str] = &[
     "timeout",
     "headers_env",
     "options",
+    "rate",
+    "images",
 ];
 const DEFAULT_CONTEXT_TOKENS: u64 = 128_000;
 const DEFAULT_OUTPUT_TOKENS: u64 = 4096;
@@ -54,9 +57,11 @@ impl ModelSettings {
 
 pub(crate) fn read(node: Node<'_>) -> Result<(Model, ModelSettings)> {
     let table = node.table(KEYS)?;
-    let (api, (own_url, usual_key)) =
-        table.optional("api", |api| Ok((api.text()?, api.choice(&APIS)?)))?.unwrap_or(APIS[0]);
     let base_url = table.optional("base_url", settings::url)?;
+    // OpenAI's newer models need Responses, and nearly all other servers speak only Chat Completions.
+    let usual_api = if base_url.is_some() { APIS[0] } else { APIS[1] };
+    let (api, (own_url, usual_key)) =
+        table.optional("api", |api| Ok((api.text()?, api.choice(&APIS)?)))?.unwrap_or(usual_api);
     // A provider's key goes to no other address unless the file says so.
     let default_key = base_url.is_none().then(|| usual_key.to_owned());
     let options = table.optional("options", Node::entries)?.unwrap_or_default();
@@ -69,14 +74,23 @@ pub(crate) fn read(node: Node<'_>) -> Result<(Model, ModelSettings)> {
         timeout: table.optional("timeout", settings::duration)?.unwrap_or(DEFAULT_TIMEOUT),
         options: options.into_iter().map(option).collect::<Result<_>>()?,
     };
-    let context_tokens = table.optional("context_tokens", |node| node.count(2))?.unwrap_or(DEFAULT_CONTEXT_TOKENS);
+    let known = known_model(&settings.base_url, &settings.model);
+    let context_tokens = table.optional("context_tokens", |node| node.count(2))?;
+    let context_tokens =
+        context_tokens.or(known.and_then(|known| known.context_tokens)).unwrap_or(DEFAULT_CONTEXT_TOKENS);
     let max_output_tokens = table.optional("max_output_tokens", |node| match node.count(1)? {
         tokens if tokens < context_tokens => Ok(tokens),
         _ => Err(node.expected(&format!("less than `context_tokens` ({context_tokens}), to leave room for input"))),
     })?;
     let max_output_tokens = max_output_tokens.unwrap_or(DEFAULT_OUTPUT_TOKENS.min(context_tokens / 2));
-    let price = table.optional("price", |node| price(node, api))?;
-    Ok((Model { context_tokens, max_output_tokens, price }, settings))
+    let model = Model {
+        context_tokens,
+        max_output_tokens,
+        price: table.optional("price", |node| price(node, api))?.or(known.map(|known| known.price)),
+        rate: table.optional("rate", rates::of_model)?.unwrap_or_default(),
+        text_only: table.optional("images", Node::boolean)? == Some(false),
+    };
+    Ok((model, settings))
 }
 
 /// The adapters would pass over these without a word, since budgets and the loop depend on them.

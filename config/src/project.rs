@@ -11,9 +11,9 @@ use toml::de::{DeTable, DeValue};
 
 use crate::document::{Environment, Node, Result, Section, Source, Table};
 use crate::pools::{self, Membership};
-use crate::{Config, ConfigError, WebhookSettings, agents, models, rules, secrets, settings, tools};
+use crate::{Config, ConfigError, WebhookSettings, agents, models, prompts, rules, secrets, settings, tools};
 
-const KEYS: &[&str] = &["models", "agents", "tools", "guards", "hooks", "pools", "webhook", "retention"];
+const KEYS: &[&str] = &["models", "agents", "tools", "guards", "hooks", "pools", "webhook", "retention", "variables"];
 
 /// What agents and rules may refer to.
 pub(crate) struct Known<'a> {
@@ -39,8 +39,7 @@ impl Known<'_> {
 
 pub(crate) fn read(text: &str, path: &Path, environment: &Environment<'_>) -> Result<Config> {
     let absolute = std::path::absolute(path).map_err(|error| ConfigError::of_file(path, error.to_string()))?;
-    // With one kind of line end, a prompt is the same text whichever editor saved it.
-    let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    let text = crate::normalise(text);
     let source = Source { path, root: absolute.parent().unwrap_or(&absolute), text: &text, environment };
     let document = DeTable::parse(&text).map_err(|error| syntax_error(&source, &error))?;
     let document = Spanned::new(0..0, DeValue::Table(document.into_inner()));
@@ -82,6 +81,7 @@ fn read_sections(file: &Table<'_>) -> Result<Config> {
         hooks: each(&file.section("hooks", "hook")?, |node| rules::hook(node, &known))?,
         tools: known.tool_definitions,
         webhook: webhook.is_some(),
+        variables: file.optional("variables", prompts::variables)?.unwrap_or_default(),
     };
     known.agents.entries.iter().try_for_each(|node| agents::check_cost_limit(*node, &definitions))?;
     let retention =

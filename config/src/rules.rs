@@ -1,7 +1,7 @@
 //! `[guards.NAME]` and `[hooks.NAME]`
 
 use muster_agent::definitions::{Rule, RuleAction};
-use muster_agent::{Pattern, variables};
+use muster_agent::{Pattern, builtins, variables};
 
 use crate::document::{Node, Result, Section};
 use crate::expressions::{expression, sees, template};
@@ -21,8 +21,8 @@ fn rule(node: Node<'_>, known: &Known<'_>, actions: &[&str], variables: &[&str])
     let value = || template(action, &mut sees(variables));
     let reason = || action.text().map_err(|_| action.expected("the text to give, in quotes")).and_then(|_| value());
     Ok(Rule {
-        tools: table.optional("tools", |node| covered(node, &known.tools))?,
-        agents: table.optional("agents", |node| covered(node, &known.agents))?,
+        tools: table.optional("tools", |node| covered(node, &known.tools, &builtins::NAMES))?,
+        agents: table.optional("agents", |node| covered(node, &known.agents, &[]))?,
         when: table.optional("when", |node| expression(node, &mut sees(variables)))?,
         action: match action.key {
             "deny" => RuleAction::Deny(reason()?),
@@ -37,8 +37,12 @@ fn rule(node: Node<'_>, known: &Known<'_>, actions: &[&str], variables: &[&str])
     })
 }
 
-fn covered(node: Node<'_>, section: &Section<'_>) -> Result<Vec<String>> {
-    match section.references(node)? {
+fn covered(node: Node<'_>, section: &Section<'_>, built_in: &[&str]) -> Result<Vec<String>> {
+    let name = |item: Node<'_>| match item.text()? {
+        name if built_in.contains(&name) => Ok(name.to_owned()),
+        _ => section.reference(item),
+    };
+    match node.list(name)? {
         names if names.is_empty() => Err(node.error("an empty list covers nothing. Leave it out to cover all.")),
         names => Ok(names),
     }

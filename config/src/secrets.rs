@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use indexmap::IndexSet;
-use muster_agent::definitions::{Agent, Behaviour};
+use muster_agent::definitions::{Agent, ModelAgent};
 use regex::{Captures, Regex};
 
 use crate::document::{Node, Result};
@@ -38,15 +38,16 @@ impl Config {
     /// any agent, takes its turns there.
     pub fn missing_coordinator_secrets(&self) -> Vec<String> {
         let webhook = self.webhook.iter().map(|webhook| webhook.secret_env.as_str());
-        missing(self.model_secrets(self.definitions.agents.values()).chain(webhook))
+        let agents = self.definitions.agents.values();
+        let embedders =
+            agents.clone().filter_map(|agent| agent.with_model()?.memory.as_ref()?.embedding_model.as_ref());
+        let embedders = embedders.filter_map(|name| self.models.get(name)).flat_map(ModelSettings::secrets);
+        missing(self.model_secrets(agents).chain(embedders).chain(webhook))
     }
 
     fn model_secrets<'a>(&'a self, agents: impl Iterator<Item = &'a Agent>) -> impl Iterator<Item = &'a str> {
-        let models = agents.filter_map(|agent| match &agent.behaviour {
-            Behaviour::Model(agent) => self.models.get(&agent.model),
-            Behaviour::Workflow(_) => None,
-        });
-        models.flat_map(ModelSettings::secrets)
+        let models = agents.filter_map(Agent::with_model).flat_map(ModelAgent::models);
+        models.filter_map(|name| self.models.get(name)).flat_map(ModelSettings::secrets)
     }
 }
 

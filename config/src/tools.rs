@@ -13,11 +13,21 @@ use url::Url;
 use crate::document::{Node, Result, Table};
 use crate::expressions::{expression, sees};
 use crate::secrets::{self, Header};
-use crate::settings;
+use crate::{rates, settings};
 
 const KINDS: &[&str] = &["http", "command", "sql"];
-const KEYS: &[&str] =
-    &["description", "parameters", "env", "effect", "approval", "approval_timeout", "timeout", "retries", "trust"];
+const KEYS: &[&str] = &[
+    "description",
+    "parameters",
+    "env",
+    "effect",
+    "approval",
+    "approval_timeout",
+    "timeout",
+    "retries",
+    "trust",
+    "rate",
+];
 const EFFECTS: [(&str, EffectClass); 3] =
     [("read", EffectClass::Read), ("idempotent", EffectClass::Idempotent), ("write", EffectClass::Write)];
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -109,6 +119,7 @@ pub(crate) fn read(node: Node<'_>, pool: String) -> Result<(Tool, ToolSettings)>
         retries: table.optional("retries", |node| node.count(0))?.unwrap_or(DEFAULT_RETRIES),
         untrusted: table.optional("trust", |node| node.choice(&[("trusted", false), ("untrusted", true)]))?
             == Some(true),
+        rate: table.optional("rate", rates::of_tool)?.unwrap_or_default(),
         pool,
     };
     let timeout = table.optional("timeout", settings::duration)?.unwrap_or(DEFAULT_TIMEOUT);
@@ -192,6 +203,12 @@ fn parameters(node: Node<'_>) -> Result<Schema> {
     }
     check_keywords(node)?;
     Schema::try_from(schema).map_err(|message| node.error(message))
+}
+
+pub(crate) fn schema(node: Node<'_>) -> Result<Schema> {
+    node.entries()?;
+    check_keywords(node)?;
+    Schema::try_from(node.json()?).map_err(|message| node.error(message))
 }
 
 /// JSON Schema ignores a keyword that it does not know, so a slip in `required` or `maximum` would turn a check off.

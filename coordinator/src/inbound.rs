@@ -12,6 +12,7 @@ use prost::Message;
 
 use crate::owner::Mail;
 use crate::protocol::{Forwarded, Request};
+use crate::routing::without_stalling;
 use crate::tenure::Tenure;
 
 pub(crate) async fn subscribe(bus: &Bus, partition: usize) -> Result<BoxStream<'static, Incoming>, StoreError> {
@@ -21,7 +22,7 @@ pub(crate) async fn subscribe(bus: &Bus, partition: usize) -> Result<BoxStream<'
 
 pub(crate) async fn serve(tenure: Arc<Tenure>, mut inbox: BoxStream<'static, Incoming>) {
     while let Some(incoming) = inbox.next().await {
-        match read(incoming).filter(|(goal, _)| is_name(goal)) {
+        match without_stalling(incoming.payload.len(), || read(incoming)).filter(|(goal, _)| is_name(goal)) {
             Some((goal, mail)) => tenure.deliver(&goal, mail, false),
             None => tracing::debug!("dropped a message that is neither a report nor a request"),
         }
@@ -37,6 +38,9 @@ fn read(Incoming { subject, payload, reply }: Incoming) -> Option<(String, Mail)
         return Some((goal, Mail::Report(Box::new((route, report)), respond)));
     }
     let Forwarded::<Request> { goal, request } = serde_json::from_slice(&payload).ok()?;
-    let respond = Box::new(|answer| reply.send(serde_json::to_vec(&answer).unwrap_or_default().into()));
+    let bytes = request.bytes();
+    let respond = Box::new(move |answer| {
+        reply.send(without_stalling(bytes, || serde_json::to_vec(&answer)).unwrap_or_default().into());
+    });
     Some((goal, Mail::Request { request: Box::new(request), remote: true, respond }))
 }

@@ -10,11 +10,14 @@ mod liveness;
 mod membership;
 mod memory;
 mod operations;
+mod outages;
 mod owner;
 mod protocol;
+mod quotas;
 mod registry;
 mod retention;
 mod routing;
+mod seats;
 mod tenure;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -60,7 +63,10 @@ pub struct Coordinator {
 struct Node {
     bus: Bus,
     catalog: Catalog,
+    executor: Arc<dyn Executor>,
     worker: Arc<Worker>,
+    health: Mutex<outages::Health>,
+    seating: seats::Seating,
     seat: Arc<Seat>,
     retention: Option<Duration>,
     most_open_goals: usize,
@@ -133,7 +139,10 @@ impl Coordinator {
         let owners = Arc::new(NearestOwner { bus: bus.clone(), seat: Arc::downgrade(&seat) });
         let executor = Arc::new(memory::WithMemory::new(bus.clone(), settings.executor));
         let node = Arc::new(Node {
-            worker: Worker::start_with(bus.clone(), executor, owners).await?,
+            worker: Worker::start_with(bus.clone(), executor.clone(), owners).await?,
+            executor,
+            health: Mutex::default(),
+            seating: Mutex::default(),
             bus,
             catalog,
             seat,

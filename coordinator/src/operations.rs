@@ -18,12 +18,18 @@ use crate::{Coordinator, liveness};
 
 const MOST_FILES: usize = 10_000;
 const MOST_CONSTRAINT_BYTES: usize = 64 << 10;
+const MOST_VARIABLE_BYTES: usize = 1 << 20;
+const LONGEST_USER_BYTES: usize = 320;
+/// What all three model APIs take.
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
 /// Describes attachments, and gives their contents with the hashes to store them under.
 pub(crate) fn shelve(attachments: Vec<Attachment>) -> (Vec<File>, Vec<(String, Bytes)>) {
     let describe = |Attachment { name, content }| {
         let (name, hash) = (if is_file_name(&name) { name } else { "file".to_owned() }, sha256(&content));
-        (File { name, hash: hash.clone(), size: content.len() as u64 }, (hash, content))
+        let image_type = infer::get(&content).map(|kind| kind.mime_type()).filter(|kind| IMAGE_TYPES.contains(kind));
+        let (size, image_type) = (content.len() as u64, image_type.unwrap_or_default().to_owned());
+        (File { name, hash: hash.clone(), size, image_type }, (hash, content))
     };
     attachments.into_iter().map(describe).unzip()
 }
@@ -80,6 +86,18 @@ impl Coordinator {
             return Err(FaultKind::TooLarge
                 .because(format!("`constraints` may be {} KiB at most.", MOST_CONSTRAINT_BYTES >> 10)));
         }
+        let variables = if goal.variables.is_empty() { String::new() } else { Value::from(goal.variables).to_string() };
+        if variables.len() > MOST_VARIABLE_BYTES {
+            return Err(
+                FaultKind::TooLarge.because(format!("`variables` may be {} MiB at most.", MOST_VARIABLE_BYTES >> 20))
+            );
+        }
+        // An empty name must not fall back to memories that the caller's other users share.
+        if goal.user.as_ref().is_some_and(|user| user.trim().is_empty() || user.len() > LONGEST_USER_BYTES) {
+            return Err(FaultKind::Invalid.because(format!("`user` is a name of 1 to {LONGEST_USER_BYTES} bytes.")));
+        }
+        let agent = goal.agent.as_deref().filter(|agent| !agent.is_empty());
+        let agent = agent.or(self.node.catalog.current.default_agent()).unwrap_or_default().to_owned();
         let trace = Trace {
             id: format!("{:032x}", parent.map_or_else(|| self.node.bus.random().max(1), |parent| parent.trace)),
             parent_span: parent.map(|parent| format!("{:016x}", parent.span)).unwrap_or_default(),
@@ -92,11 +110,14 @@ impl Coordinator {
             trace: Some(trace),
             nonce: self.node.bus.new_id(),
             uploads: goal.files,
+            user: goal.user.unwrap_or_default(),
+            variables,
+            fail_fast: goal.fail_fast,
             ..Accepted::default()
         };
         let request = Request::Submit { input: text(Some(goal.input)), accepted };
         let is_new = goal.id.is_none();
-        self.ask_as(&goal.id.unwrap_or_else(|| self.node.bus.new_id()), request, is_new).await?.into_goal()
+        self.ask_seated(&agent, &goal.id.unwrap_or_else(|| self.node.bus.new_id()), request, is_new).await
     }
 
     pub async fn send(&self, goal: &str, message: api::NewMessage, caller: &str) -> Result<api::Goal, Fault> {
@@ -107,7 +128,10 @@ impl Coordinator {
         let (input, limits, caller) = (text(message.input), limits(message.limits)?, caller.to_owned());
         let request =
             Request::Message(Messaged { id, input, limits, caller, files: Vec::new(), uploads: message.files });
-        self.ask(goal, request).await?.into_goal()
+        // A message can open an ended goal again.
+        let agent =
+            if self.has_caps() { self.ask(goal, Request::Summary).await?.into_goal()?.agent } else { String::new() };
+        self.ask_seated(&agent, goal, request, false).await
     }
 
     pub async fn answer(

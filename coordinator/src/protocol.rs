@@ -42,6 +42,10 @@ pub enum Request {
     Result {
         task: u32,
     },
+    /// The body of the request that a turn made.
+    Prompt {
+        task: u32,
+    },
     File {
         name: String,
     },

@@ -1,5 +1,7 @@
 //! Takes a request or a report to its goal's owner, in this process or another.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -7,9 +9,11 @@ use std::time::Duration;
 use async_trait::async_trait;
 use muster_bus::subjects::{self, Route, partition_of};
 use muster_bus::{Backoff, Bus};
-use muster_proto::limits::is_name;
+use muster_proto::limits::{MAX_VALUE_BYTES, is_name};
 use muster_proto::{Report, Ruling};
 use muster_workers::Owners;
+use prost::Message;
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout_at};
 
@@ -24,6 +28,51 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(12);
 const FORWARD_TIMEOUT: Duration = Duration::from_secs(4);
 const MOST_LOADED_BYTES: usize = 1 << 30;
 const MOST_UNSTORED_BYTES: usize = 64 << 20;
+/// More time for each MiB that must be encoded, passed on and stored.
+const TIME_A_MIB: Duration = Duration::from_millis(500);
+const BULKY_BYTES: usize = 8 << 20;
+
+/// Does work on so many bytes. If they are many, the thread's other tasks move to another first: a coordinator that
+/// answers no probe for five seconds is taken for dead, and its successor would stall on the same bytes.
+pub(crate) fn without_stalling<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
+    let can_move = || Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread;
+    if bytes >= BULKY_BYTES && can_move() { tokio::task::block_in_place(work) } else { work() }
+}
+
+/// The same, for each stretch between two waits.
+pub(crate) async fn await_without_stalling<T>(bytes: usize, work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    poll_fn(|context| without_stalling(bytes, || work.as_mut().poll(context))).await
+}
+
+impl Request {
+    /// Roughly what it carries, or the most that its answer is likely to.
+    pub(crate) fn bytes(&self) -> usize {
+        match self {
+            Self::Submit { input, .. } => input.len(),
+            Self::Message(message) => message.input.len(),
+            Self::Import(export) => {
+                export.entries.iter().map(Message::encoded_len).chain(export.files.values().map(String::len)).sum()
+            }
+            Self::Result { .. } | Self::Prompt { .. } | Self::Journal => MAX_VALUE_BYTES,
+            _ => 0,
+        }
+    }
+
+    fn extra_time(&self) -> Duration {
+        TIME_A_MIB * (self.bytes() >> 20) as u32
+    }
+}
+
+impl Mail {
+    pub(crate) fn bytes(&self) -> usize {
+        match self {
+            Self::Request { request, .. } => request.bytes(),
+            Self::Report(report, _) => report.1.encoded_len(),
+            _ => 0,
+        }
+    }
+}
 
 impl Tenure {
     /// Hands mail to its goal, or turns it away.
@@ -69,7 +118,7 @@ impl Coordinator {
             let kind = if request.creates_goal() { FaultKind::Invalid } else { FaultKind::NotFound };
             return Err(kind.because("A goal's id is 1 to 64 letters, digits, `_` and `-`."));
         }
-        let deadline = Instant::now() + PATIENCE + if request.waits() { LOCAL_WAIT } else { Duration::ZERO };
+        let deadline = Instant::now() + PATIENCE + if request.waits() { LOCAL_WAIT } else { request.extra_time() };
         let keep_asking = async {
             let mut backoff = Backoff::default();
             loop {
@@ -95,10 +144,11 @@ impl Coordinator {
             return answer.await.ok();
         }
         let forward = async {
-            let payload = serde_json::to_vec(&Forwarded { goal: goal.to_owned(), request }).ok()?;
-            let answer =
-                self.node.bus.ask_owner(&subjects::owner(partition_of(goal)), payload.into(), FORWARD_TIMEOUT).await?;
-            serde_json::from_slice(&answer).ok()
+            let forwarded = Forwarded { goal: goal.to_owned(), request };
+            let payload = without_stalling(request.bytes(), || serde_json::to_vec(&forwarded)).ok()?;
+            let (owner, wait) = (subjects::owner(partition_of(goal)), FORWARD_TIMEOUT + request.extra_time());
+            let answer = self.node.bus.ask_owner(&owner, payload.into(), wait).await?;
+            without_stalling(answer.len(), || serde_json::from_slice(&answer)).ok()
         };
         Box::pin(forward).await
     }

@@ -15,6 +15,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::fleet::Fleet;
+use crate::quotas::Quotas;
 use crate::registry::Registry;
 use crate::{Node, listing, lock};
 
@@ -33,6 +34,7 @@ pub(crate) struct Tenure {
     /// The size of the loaded goals' journals.
     pub(crate) loaded_bytes: AtomicUsize,
     pub(crate) fleet: Fleet,
+    pub(crate) quotas: Quotas,
     pub(crate) copies: Semaphore,
     pub(crate) loads: Semaphore,
     pub(crate) over: CancellationToken,
@@ -54,6 +56,7 @@ impl Tenure {
             goals: Registry::default(),
             loaded_bytes: AtomicUsize::new(0),
             fleet: Fleet::default(),
+            quotas: Quotas::default(),
             copies: Semaphore::new(COPIES_AT_ONCE),
             loads: Semaphore::new(LOADS_AT_ONCE),
             over: CancellationToken::new(),
@@ -92,7 +95,8 @@ impl Tenure {
 
     pub(crate) fn context(&self) -> Context<'_> {
         let local = (!self.node.passive && !self.node.winding_down.is_cancelled()).then_some(&self.holder);
-        Context { now_ms: self.node.bus.now_ms(), current: &self.node.catalog.current, local }
+        let outages = lock(&self.node.health).outages.clone();
+        Context { now_ms: self.node.bus.now_ms(), current: &self.node.catalog.current, local, outages }
     }
 
     pub(crate) fn confirm(&self, as_of: Instant) {

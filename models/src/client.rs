@@ -40,6 +40,10 @@ impl<D: Dialect> Model for Client<D> {
             .map_err(|fault| fault.into_failure(&self.endpoint))
     }
 
+    fn request_body(&self, prompt: &Prompt) -> Result<Vec<u8>, Failure> {
+        self.body(prompt).map_err(|fault| fault.into_failure(&self.endpoint))
+    }
+
     async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, Failure> {
         let call = async {
             let body = embeddings::request(&self.endpoint, texts)?;
@@ -77,11 +81,15 @@ impl<D: Dialect> Client<D> {
 
     async fn send(&self, prompt: &Prompt) -> Result<Response, Fault> {
         let (url, headers) = self.target.clone().map_err(Fault::Unsendable)?;
+        self.post(url, headers, self.body(prompt)?).await
+    }
+
+    fn body(&self, prompt: &Prompt) -> Result<Vec<u8>, Fault> {
         let mut body = Vec::with_capacity(likely_size(prompt) + size_of_images(prompt)?);
         let written = self.dialect.write_request(&self.endpoint, prompt, &mut body);
         written
             .map_err(|error| Fault::Unsendable(format!("a tool's schema or a stored turn is not JSON ({error})")))?;
-        self.post(url, headers, body).await
+        Ok(body)
     }
 
     async fn post(&self, url: Url, headers: HeaderMap, body: Vec<u8>) -> Result<Response, Fault> {

@@ -15,7 +15,6 @@ mod layout;
 mod openai_chat;
 mod openai_responses;
 mod openai_usage;
-mod prices;
 #[cfg(test)]
 mod tests;
 mod turn;
@@ -28,7 +27,6 @@ use muster_proto::{Decision, Failure, Prompt};
 
 pub use endpoint::Endpoint;
 pub use failure::{cause, retry_after_ms};
-pub use prices::{KnownModel, known_model};
 
 /// Gets each piece of the answer as it arrives.
 pub type OnText<'a> = dyn Fn(&str) + Send + Sync + 'a;
@@ -39,6 +37,9 @@ pub trait Model: Send + Sync {
     ///
     /// A turn that was cut off or refused may hold calls. They must not be run.
     async fn take_turn(&self, prompt: &Prompt, on_text: &OnText<'_>) -> Result<Decision, Failure>;
+
+    /// What [`Self::take_turn`] sends.
+    fn request_body(&self, prompt: &Prompt) -> Result<Vec<u8>, Failure>;
 
     /// Makes one request, and gives a vector for each text.
     async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>, Failure>;

@@ -38,6 +38,15 @@ pub struct NewGoal {
     /// Rules in plain words, which every agent of the goal is given.
     #[serde(default)]
     pub constraints: Vec<String>,
+    /// The end user, whose memories the agents use. The default is the caller.
+    pub user: Option<String>,
+    /// Values for `variables` in instructions and expressions, over those of the project.
+    #[serde(default)]
+    #[schema(value_type = Object)]
+    pub variables: serde_json::Map<String, Value>,
+    /// Fail, rather than wait, if no model can be reached or paid before the goal's first answer from one.
+    #[serde(default)]
+    pub fail_fast: bool,
 }
 
 /// `POST /v1/goals/{id}/messages`
@@ -227,7 +236,7 @@ pub enum TaskState {
     Retrying,
     /// It waits for a person.
     Waiting,
-    /// It waits for budget, which other calls hold or a limit denies.
+    /// It waits for budget, for a rate limit, or for a model that is down.
     Blocked,
     Done,
     Failed,

@@ -4,10 +4,14 @@
 pub const MAX_VALUE_BYTES: usize = 64 << 20;
 /// All files of one call or one request, together.
 pub const MAX_FILES_BYTES: usize = 256 << 20;
-/// How much of a result a model gets at once. The rest is behind a handle.
+/// How much of a result a model gets at once, if its window allows. The rest is behind a handle.
 pub const RESULT_PAGE_BYTES: usize = 64 << 10;
 /// How much of a goal's input or a message a model gets at once.
 pub const INPUT_PAGE_BYTES: usize = 1 << 20;
+/// The largest image that a model is shown: 5 MiB in base64, the lowest of the providers' limits.
+pub const MAX_IMAGE_BYTES: usize = (5 << 20) / 4 * 3;
+/// How many images a model is shown with one task, message or round of results.
+pub const MAX_IMAGES_AT_ONCE: usize = 20;
 /// Levels of agents below the first.
 pub const MAX_DEPTH: u32 = 8;
 /// Tasks in one plan, items in one `for_each`, or calls in one turn.

@@ -11,6 +11,11 @@ pub trait Executor: Send + Sync {
     /// `on_text` gets each piece of the answer as it arrives.
     async fn take_turn(&self, prompt: Prompt, on_text: &OnText<'_>) -> Result<Decision, Failure>;
 
+    /// The body of the request that [`Self::take_turn`] makes. It needs no secret.
+    fn request_body(&self, prompt: &Prompt) -> Result<Vec<u8>, Failure> {
+        Err(Failure::permanent(format!("this process cannot call the model `{}`", prompt.model)))
+    }
+
     /// Sends one webhook delivery. A repeat has the same `id`.
     async fn announce(&self, id: &str, body: &str) -> Result<(), Failure>;
 

@@ -75,6 +75,13 @@ impl Executor for ProjectExecutor {
         model.take_turn(&prompt, on_text).await
     }
 
+    fn request_body(&self, prompt: &Prompt) -> Result<Vec<u8>, Failure> {
+        let name = &prompt.model;
+        let (api, _) = self.models.get(name).ok_or_else(|| undefined("model", name))?;
+        let keyless = ModelSettings { api_key_env: None, headers_env: Vec::new(), ..self.config.models[name].clone() };
+        connect(*api, &keyless, &self.secrets(String::new()))?.request_body(prompt)
+    }
+
     async fn announce(&self, id: &str, body: &str) -> Result<(), Failure> {
         let settings = self.config.webhook.as_ref().ok_or_else(|| undefined("section", "[webhook]"))?;
         ready(&self.webhook, || Webhook::new(settings, &self.secrets("the webhook".to_owned())))?.send(id, body).await

@@ -5,15 +5,12 @@ use muster_proto::{
     Decided, Decider, DeciderKind, Decision, Finish, NodeKind, Noted, Opened, Outcome, Purpose, Role, StopReason,
     event::Kind,
 };
-use serde_json::json;
 
-use super::{Stepper, child, error, failure, rule, success};
-use crate::definitions::DoneWhen;
+use super::{Stepper, child, error};
+use crate::definitions::ContextCall;
 use crate::state::conversation::Next;
 use crate::state::{NodeId, ROOT};
-use crate::text::{excerpt, to_value};
-
-const DONE_WHEN: &str = "done_when";
+use crate::text::excerpt;
 
 impl Stepper<'_> {
     /// The agent has nothing under way.
@@ -33,6 +30,8 @@ impl Stepper<'_> {
                 let detail = format!("`{}` kept doing the same thing with the same result.", self.goal.node(id).name);
                 self.halt(id, StopReason::NoProgress, detail, Decider::default());
             }
+            _ if conversation.needs_compaction() => self.compact(id),
+            _ if !conversation.informed && !definition.context.is_empty() => self.fetch_facts(id),
             _ => {
                 let turn = child(id, NodeKind::Turn, &definition.model);
                 self.open(turn);
@@ -41,12 +40,28 @@ impl Stepper<'_> {
         }
     }
 
+    fn fetch_facts(&mut self, id: NodeId) {
+        let mut scope = self.goal.agent_scope(id, self.now_ms);
+        let call = |call: &ContextCall| {
+            let (purpose, input) = (Purpose::Context.into(), call.arguments.render(&mut scope)?);
+            Ok(Opened { purpose, label: "context".to_owned(), input, ..child(id, NodeKind::Call, &call.tool) })
+        };
+        let calls: Result<Vec<_>, String> =
+            self.goal.model_agent(id).into_iter().flat_map(|agent| &agent.context).map(call).collect();
+        drop(scope);
+        match calls {
+            Ok(calls) => calls.into_iter().for_each(|call| _ = self.open(call)),
+            Err(fault) => self.finish_agent(id, error(format!("The arguments of a `context` tool failed: {fault}"))),
+        }
+    }
+
     pub(super) fn take_decision(&mut self, turn: NodeId, mut decision: Decision) {
         let (agent, finish) = (self.goal.node(turn).owner, decision.finish());
         let message = decision.message.get_or_insert_default();
         message.set_role(Role::Assistant);
         let too_many = message.tool_calls.len() > MAX_FAN_OUT;
-        if finish != Finish::Complete || too_many {
+        let is_summary = self.goal.node(turn).purpose == Purpose::Summary;
+        if finish != Finish::Complete || too_many || is_summary {
             // The calls of such a turn may be half written. None is made, so none may stay in the history.
             (message.tool_calls, message.native) = (Vec::new(), None);
         }
@@ -54,6 +69,7 @@ impl Stepper<'_> {
         let charged = Some(self.charge_for(turn, decision.tokens));
         self.emit(Kind::Decided(Decided { node: turn, decision: Some(decision), charged }));
         match finish {
+            _ if is_summary => {}
             Finish::Refused => {
                 let by = Decider::new(DeciderKind::Model, &self.goal.node(turn).name);
                 self.halt(agent, StopReason::Impossible, format!("The model declined. {words}").trim().to_owned(), by);
@@ -80,48 +96,6 @@ impl Stepper<'_> {
 
     fn remind(&mut self, agent: NodeId, text: &str) {
         self.emit(Kind::Noted(Noted { node: agent, text: text.to_owned(), by: None }));
-    }
-
-    /// Ends the agent with `answer`, if its `done_when` agrees.
-    pub(super) fn offer_answer(&mut self, id: NodeId, answer: String) {
-        match self.check_done(id, &answer) {
-            None => {}
-            Some(Ok(())) => self.finish_agent(id, success(answer)),
-            Some(Err(reason)) if self.goal.model_agent(id).is_some() => {
-                let text = format!("The task is not done yet: {reason} Go on with it.");
-                self.emit(Kind::Noted(Noted { node: id, text, by: Some(rule(DONE_WHEN)) }));
-            }
-            Some(Err(reason)) => {
-                let outcome = failure(StopReason::Guard, format!("The output did not pass `done_when`: {reason}"));
-                self.finish_agent(id, Outcome { by: Some(rule(DONE_WHEN)), ..outcome });
-            }
-        }
-    }
-
-    /// Gives nothing while a tool is checking.
-    fn check_done(&mut self, id: NodeId, answer: &str) -> Option<Result<(), String>> {
-        let node = self.goal.node(id);
-        match &self.goal.definition(id).done_when {
-            None => Some(Ok(())),
-            Some(DoneWhen::Expression(expression)) => {
-                let mut scope = self.goal.agent_scope(id, self.now_ms);
-                scope.set("output", &to_value(answer));
-                let unmet = || format!("this must hold, and does not: `{}`.", expression.source());
-                Some(expression.holds(&mut scope).and_then(|holds| holds.then_some(()).ok_or_else(unmet)))
-            }
-            Some(DoneWhen::Tool(tool)) => {
-                let last = node.children.last().map(|&last| self.goal.node(last));
-                let Some(check) = last.filter(|last| last.purpose == Purpose::DoneCheck) else {
-                    let input = json!({"agent": node.name, "input": to_value(&node.input), "output": to_value(answer)});
-                    let (tool, input) = (tool.clone(), input.to_string());
-                    self.open_check(id, Purpose::DoneCheck, DONE_WHEN, &tool, input);
-                    return None;
-                };
-                let verdict = to_value(check.text());
-                let reason = || excerpt(verdict["reason"].as_str().unwrap_or(check.text()), 4000);
-                Some((check.succeeded() && verdict["done"] == true).then_some(()).ok_or_else(reason))
-            }
-        }
     }
 
     pub(super) fn finish_agent(&mut self, id: NodeId, outcome: Outcome) {

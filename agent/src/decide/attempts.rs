@@ -3,18 +3,17 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use muster_proto::{
-    AttemptFailed, Claimed, EffectClass, Failure, FailureKind, Holder, NodeKind, Outcome, Scheduled, Standing,
-    StopReason, event::Kind,
+    AttemptFailed, Claimed, EffectClass, Failure, FailureKind, Holder, Narrowed, NodeKind, Outcome, Scheduled,
+    Standing, StopReason, event::Kind,
 };
 
 use super::{AttemptKey, Effect, Finding, Stepper, error, failure, success};
+use crate::builtins;
 use crate::state::{NodeId, Phase, Tries};
 
 /// A task that has lost this many workers is taken to be what kills them.
 const MOST_LOSSES: u32 = 5;
-const MODEL_RETRIES: u32 = 10;
-/// A model that has never answered in this goal is more likely misconfigured than down.
-const UNPROVEN_MODEL_RETRIES: u32 = 2;
+const MEMORY_RETRIES: u32 = 8;
 const NOTICE_RETRIES: u32 = 36;
 const NEXT_OWNER_MS: u64 = 100;
 const FIRST_BACKOFF_MS: u64 = 500;
@@ -146,7 +145,7 @@ impl Stepper<'_> {
         let phase = self.goal.node(id).phase();
         if phase == Phase::Queued || (phase == Phase::Running && !self.is_write(id)) {
             self.recall(id);
-            self.record_failure(id, &Failure::new(FailureKind::Withdrawn, "It was stopped."), 0);
+            self.record_failure(id, &Failure::new(FailureKind::Withdrawn, "It was stopped."), None, None);
         }
     }
 
@@ -159,53 +158,67 @@ impl Stepper<'_> {
 
     pub(super) fn fail_attempt(&mut self, id: NodeId, fault: Failure) {
         if self.is_write(id) && may_have_acted(fault.kind()) {
-            self.record_failure(id, &fault, 0);
+            self.record_failure(id, &fault, None, None);
             return self.ask_about_unknown_outcome(id, self.redact_failure(id, &fault.message));
         }
-        let wait_ms = self.wait_before_retry(id, &fault);
-        self.record_failure(id, &fault, wait_ms.map_or(0, |wait| self.now_ms.saturating_add(wait)));
-        if wait_ms.is_some() {
+        let (kind, agent) = (self.goal.node(id).kind, self.goal.node(id).owner);
+        let is_models_fault = kind == NodeKind::Turn && fault.kind() != FailureKind::Lost;
+        let narrower = self.room_after(id, &fault);
+        let again_at_ms = self.wait_before_retry(id, &fault).map(|wait| self.now_ms.saturating_add(wait));
+        let fallback_at_ms = (is_models_fault && narrower.is_none()).then(|| self.fallback_at_ms(id)).flatten();
+        let retry_at_ms = again_at_ms.into_iter().chain(fallback_at_ms).min();
+        self.record_failure(id, &fault, retry_at_ms, again_at_ms.filter(|_| is_models_fault));
+        if retry_at_ms.is_some() {
             return;
         }
         let attempts = self.tries(id).map_or(1, |tries| tries.latest.attempt);
         let text = if attempts > 1 { format!("{} (Tried {attempts} times.)", fault.message) } else { fault.message };
-        match self.goal.node(id).kind {
+        match kind {
             NodeKind::Call => self.take_result(id, error(text)),
             _ => self.finish(id, failure(StopReason::Error, text)),
         }
+        if let Some(tokens) = narrower {
+            self.emit(Kind::Narrowed(Narrowed { node: agent, tokens }));
+        }
     }
 
-    fn record_failure(&mut self, id: NodeId, fault: &Failure, retry_at_ms: u64) {
+    fn record_failure(&mut self, id: NodeId, fault: &Failure, retry_at_ms: Option<u64>, model_back_at_ms: Option<u64>) {
         let node = self.goal.node(id);
         let billed = node.kind == NodeKind::Turn && node.phase() == Phase::Running && may_have_acted(fault.kind());
-        let charged = billed.then(|| self.charge_for(id, None));
-        let message = self.redact_failure(id, &fault.message);
-        self.emit(Kind::AttemptFailed(AttemptFailed { node: id, kind: fault.kind, message, charged, retry_at_ms }));
+        self.emit(Kind::AttemptFailed(AttemptFailed {
+            node: id,
+            kind: fault.kind,
+            message: self.redact_failure(id, &fault.message),
+            charged: billed.then(|| self.charge_for(id, None)),
+            retry_at_ms: retry_at_ms.unwrap_or_default(),
+            model_back_at_ms,
+        }));
     }
 
-    /// The one place that decides whether, and when, another attempt follows.
+    /// Whether, and after how long, the same tool, model or webhook is tried again.
     fn wait_before_retry(&self, id: NodeId, fault: &Failure) -> Option<u64> {
         let (node, tries) = (self.goal.node(id), self.tries(id)?);
-        let (retries, longest_ms) = match (node.kind, fault.kind()) {
+        let (again, longest_ms) = match (node.kind, fault.kind()) {
             _ if self.is_write(id) => return None,
             (_, FailureKind::Lost) => return (tries.losses + 1 < MOST_LOSSES).then_some(0),
-            (NodeKind::Notice, _) => (NOTICE_RETRIES, LONGEST_WAIT_MS),
+            (NodeKind::Notice, _) => (tries.faults < NOTICE_RETRIES, LONGEST_WAIT_MS),
+            (NodeKind::Turn, _) => (self.may_retry_model(id, fault), LONGEST_BACKOFF_MS),
             (_, FailureKind::Permanent | FailureKind::Overflow | FailureKind::Unpaid | FailureKind::Withdrawn) => {
                 return None;
             }
-            (NodeKind::Turn, FailureKind::Unreachable) if !self.goal.has_spent() => {
-                (UNPROVEN_MODEL_RETRIES, LONGEST_BACKOFF_MS)
-            }
-            (NodeKind::Turn, _) => (MODEL_RETRIES, LONGEST_BACKOFF_MS),
-            _ => (self.current.tools.get(&node.name)?.retries, LONGEST_BACKOFF_MS),
+            _ if builtins::MEMORY.contains(&node.name.as_str()) => (tries.faults < MEMORY_RETRIES, LONGEST_BACKOFF_MS),
+            _ => (tries.faults < self.current.tools.get(&node.name)?.retries, LONGEST_BACKOFF_MS),
         };
         let backoff = (FIRST_BACKOFF_MS << tries.faults.min(20)).min(longest_ms);
-        // The jitter comes from the goal's nonce, so the core needs no randomness of its own.
-        let mut hasher = DefaultHasher::new();
-        (self.goal.nonce(), id, tries.faults).hash(&mut hasher);
-        let jitter = hasher.finish() % (backoff / 2);
         let least = fault.retry_after_ms.map_or(backoff / 2, |hint| hint.min(LONGEST_WAIT_MS));
-        (tries.faults < retries).then_some(least + jitter)
+        again.then(|| least + self.jitter(id, backoff / 2))
+    }
+
+    /// It comes from the goal's nonce, so the core needs no randomness of its own.
+    pub(super) fn jitter(&self, id: NodeId, below: u64) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        (self.goal.nonce(), id, self.now_ms).hash(&mut hasher);
+        hasher.finish() % below
     }
 }
 

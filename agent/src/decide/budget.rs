@@ -1,12 +1,13 @@
 //! Each attempt at a turn reserves its worst case against every limit above it, and settles on the reply.
 
 use muster_proto::{
-    Charge, Decider, EffectClass, Limits, NodeKind, Paused, Released, Reserved, Scheduled, StopReason, Tokens, api,
-    event::Kind,
+    Charge, Decider, EffectClass, Limits, NodeKind, Paused, Purpose, Released, Reserved, Scheduled, StopReason, Tokens,
+    api, event::Kind,
 };
 
+use super::models::Choice;
 use super::{Stepper, error};
-use crate::definitions::{Behaviour, DEFAULT_POOL, Model, Price};
+use crate::definitions::{DEFAULT_POOL, Model, Price, Rate};
 use crate::state::{DEFAULT_OWN_TURNS, NodeId, Phase, ROOT, total_tokens};
 
 /// A turn that could say less than this is not worth its input.
@@ -19,6 +20,8 @@ enum Obstacle {
     /// Other turns hold what it needs.
     Reservations,
     Limit(NodeId, StopReason),
+    /// It could not fit under this agent's daily cap on any day.
+    DailyCap(NodeId),
 }
 
 fn nano_usd(tokens: u64, usd_a_million: f64) -> u64 {
@@ -48,23 +51,6 @@ fn actual(price: Option<Price>, tokens: Tokens) -> Charge {
 }
 
 impl Stepper<'_> {
-    /// A model is where today's config says it is, and costs what it costs today.
-    fn model(&self, name: &str) -> Option<Model> {
-        let pinned = self.goal.pinned.models.get(name);
-        let model = self.current.models.get(name).or(pinned)?;
-        Some(Model { price: model.price.or(pinned.and_then(|pinned| pinned.price)), ..model.clone() })
-    }
-
-    /// The agent's own model, unless that is gone and the agent has another today.
-    fn model_of(&self, agent: NodeId) -> Option<(String, Model)> {
-        let pinned = &self.goal.model_agent(agent)?.model;
-        let name = match self.current.agents.get(&self.goal.node(agent).name).map(|today| &today.behaviour) {
-            Some(Behaviour::Model(today)) if !self.current.models.contains_key(pinned) => &today.model,
-            _ => pinned,
-        };
-        Some((name.clone(), self.model(name)?))
-    }
-
     /// Usage that the provider did not report is charged in full.
     pub(super) fn charge_for(&self, turn: NodeId, tokens: Option<Tokens>) -> Charge {
         let Some(latest) = self.goal.node(turn).tries.as_ref().map(|tries| &tries.latest) else {
@@ -101,32 +87,46 @@ impl Stepper<'_> {
         if self.goal.paused.is_some() || self.stop_if_out_of_time(id) {
             return true;
         }
-        let Some((name, model)) = self.model_of(agent) else {
-            self.finish(id, error("The agent's model is not defined."));
-            return true;
+        let (name, model) = match self.choose_model(id) {
+            Choice::Model(name, model) => (name, model),
+            Choice::Parked => return true,
+            Choice::None => {
+                self.finish(id, error("The agent has no model left that is defined."));
+                return true;
+            }
         };
-        let is_new = self.goal.node(id).tries.is_none();
-        let input_tokens = self.goal.agent(agent).conversation.token_bound;
+        let is_new = self.goal.node(id).tries.is_none() && self.goal.node(id).purpose == Purpose::Work;
+        let input_tokens = self.goal.weight_of_turn(id).bound;
         match self.check_turns(agent, is_new).and_then(|()| self.afford(agent, &model, input_tokens)) {
             Err(Obstacle::Reservations) => return false,
             Err(Obstacle::Limit(holder, reason)) => self.reach_limit(holder, reason),
-            Ok(reserved) => {
-                let covers = |advance: Charge| {
-                    total_tokens(&advance) >= total_tokens(&reserved) && advance.cost_nano_usd >= reserved.cost_nano_usd
-                };
-                let covered = self.goal.agent(agent).advance.is_some_and(covers);
-                let today = self.current.agents.get(&self.goal.node(agent).name);
-                let pool = today.map_or(DEFAULT_POOL, |today| &today.pool).to_owned();
-                let scheduled = Scheduled { node: id, model: name, reserved: Some(reserved), ..Scheduled::default() };
-                if agent == ROOT {
-                    let (started, scheduled_and_claimed) = (self.run_here(scheduled), 2);
-                    self.deferrable_events += if started && covered { scheduled_and_claimed } else { 0 };
-                } else {
-                    self.enqueue(Scheduled { pool, ..scheduled });
-                }
+            Err(Obstacle::DailyCap(holder)) => {
+                let name = &self.goal.node(holder).name;
+                let detail = format!("The next turn alone could cost more than `caps.daily_cost_usd` of `{name}`.");
+                self.stop_at_limit(holder, StopReason::CostLimit, detail);
             }
+            Ok(reserved) if self.is_admitted(id, self.goal.quotas_of_turn(id, &name, reserved, self.current)) => {
+                self.schedule_turn(id, name, reserved);
+            }
+            Ok(_) => {}
         }
         true
+    }
+
+    fn schedule_turn(&mut self, id: NodeId, model: String, reserved: Charge) {
+        let agent = self.goal.node(id).owner;
+        self.note_probe(&model);
+        let scheduled = Scheduled { node: id, model, reserved: Some(reserved), ..Scheduled::default() };
+        if agent == ROOT {
+            let covered = self.goal.agent(agent).advance.is_some_and(|advance| {
+                total_tokens(&advance) >= total_tokens(&reserved) && advance.cost_nano_usd >= reserved.cost_nano_usd
+            });
+            let (started, scheduled_and_claimed) = (self.run_here(scheduled), 2);
+            self.deferrable_events += if started && covered { scheduled_and_claimed } else { 0 };
+        } else {
+            let today = self.current.agents.get(&self.goal.node(agent).name);
+            self.enqueue(Scheduled { pool: today.map_or(DEFAULT_POOL, |today| &today.pool).to_owned(), ..scheduled });
+        }
     }
 
     fn check_turns(&self, agent: NodeId, is_new: bool) -> Result<(), Obstacle> {
@@ -143,25 +143,28 @@ impl Stepper<'_> {
     fn afford(&self, agent: NodeId, model: &Model, input_tokens: u64) -> Result<Charge, Obstacle> {
         let meters = || self.goal.lineage(agent).map(|holder| (holder, &self.goal.agent(holder).meter));
         let input_cost = worst_case(model.price, input_tokens, 0).cost_nano_usd;
-        let mut cap = (model.max_output_tokens, ROOT, StopReason::TokenLimit);
+        let bought_by = |nano: u64| match nano.checked_sub(input_cost).zip(model.price) {
+            Some((rest, price)) => rest.checked_div(nano_usd(1, price.output)).unwrap_or(u64::MAX),
+            None => 0,
+        };
+        let mut cap = (model.max_output_tokens, Obstacle::Limit(ROOT, StopReason::TokenLimit));
+        // On a tie the outer limit is named, since raising an inner one would not help.
+        let mut lower = |tokens: Option<u64>, obstacle| {
+            if let Some(tokens) = tokens.filter(|&tokens| tokens <= cap.0) {
+                cap = (tokens, obstacle);
+            }
+        };
         for (holder, meter) in meters() {
             let left = meter.left(self.now_ms);
-            let by_tokens = left.tokens.map(|left| (left.saturating_sub(input_tokens), holder, StopReason::TokenLimit));
-            let by_cost = left.cost_nano_usd.zip(model.price).map(|(left, price)| {
-                let tokens = match left.checked_sub(input_cost) {
-                    Some(rest) => rest.checked_div(nano_usd(1, price.output)).unwrap_or(u64::MAX),
-                    None => 0,
-                };
-                (tokens, holder, StopReason::CostLimit)
-            });
-            // On a tie the outer limit is named, since raising an inner one would not help.
-            cap = by_tokens
-                .into_iter()
-                .chain(by_cost)
-                .fold(cap, |least, next| if next.0 <= least.0 { next } else { least });
+            let by_tokens = left.tokens.map(|left| left.saturating_sub(input_tokens));
+            lower(by_tokens, Obstacle::Limit(holder, StopReason::TokenLimit));
+            lower(model.price.and(left.cost_nano_usd).map(bought_by), Obstacle::Limit(holder, StopReason::CostLimit));
+        }
+        for (holder, capacity) in self.goal.daily_caps(agent, self.current) {
+            lower(model.price.map(|_| bought_by(capacity)), Obstacle::DailyCap(holder));
         }
         if cap.0 < LEAST_OUTPUT_TOKENS.min(model.max_output_tokens) {
-            return Err(Obstacle::Limit(cap.1, cap.2));
+            return Err(cap.1);
         }
         let amount = worst_case(model.price, input_tokens, cap.0);
         let fits = |left: Option<u64>, held: u64, more: u64| {
@@ -183,7 +186,6 @@ impl Stepper<'_> {
         holder.inspect(|&holder| self.reach_limit(holder, StopReason::TimeLimit)).is_some()
     }
 
-    /// A sub-agent ends at its limit, and its parent goes on. The goal pauses at its own, to go on when it is raised.
     fn reach_limit(&mut self, holder: NodeId, reason: StopReason) {
         let meter = &self.goal.agent(holder).meter;
         let api::Limits { turns, tokens, cost_usd, time } = Limits::into(meter.limits);
@@ -206,6 +208,11 @@ impl Stepper<'_> {
             ),
             _ => format!("{who} reached its time limit of {}.", time.unwrap_or_default()),
         };
+        self.stop_at_limit(holder, reason, detail);
+    }
+
+    /// A sub-agent ends at its limit, and its parent goes on. The goal pauses at its own, to go on when it is raised.
+    fn stop_at_limit(&mut self, holder: NodeId, reason: StopReason, detail: String) {
         if holder == ROOT {
             self.emit(Kind::Paused(Paused { reason: reason.into(), detail }));
         } else {
@@ -229,8 +236,12 @@ impl Stepper<'_> {
             return;
         }
         let allowance = ADVANCE_TOKENS + ADVANCE_TOKENS_A_CALL * round.len() as u64;
-        let input_tokens = root.conversation.token_bound.saturating_add(allowance);
-        let amount = self.model_of(ROOT).and_then(|(_, model)| self.afford(ROOT, &model, input_tokens).ok());
+        let input_tokens = root.conversation.weight.bound.saturating_add(allowance);
+        // A turn that must first be admitted starts in a later step, for which the advance would be no use.
+        let is_free =
+            |model: &Model| model.rate == Rate::default() && self.goal.daily_caps(ROOT, self.current).is_empty();
+        let model = self.models_of(ROOT).first().and_then(|name| self.model(name)).filter(is_free);
+        let amount = model.and_then(|model| self.afford(ROOT, &model, input_tokens).ok());
         // A crash forfeits the advance, so it is taken only where that leaves most of the budget.
         let left = root.meter.left(self.now_ms);
         let small = |amount: &Charge| {

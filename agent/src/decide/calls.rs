@@ -1,6 +1,5 @@
 //! What becomes of a call: it is refused, held for a guard or a person, served here, or sent to a worker.
 
-use muster_proto::limits::RESULT_PAGE_BYTES;
 use muster_proto::{
     Decider, DeciderKind, EffectClass, NodeKind, Opened, Outcome, Purpose, Scheduled, StopReason, event::Kind,
 };
@@ -8,9 +7,9 @@ use serde_json::Value;
 
 use super::clearance::Objection;
 use super::{Stepper, child, error, success};
-use crate::builtins::{ASK_USER, DELEGATE, GIVE_UP, READ_RESULT};
-use crate::state::NodeId;
-use crate::state::conversation::page;
+use crate::builtins::{ASK_USER, DELEGATE, FORGET, GIVE_UP, NOTE, READ_RESULT, RECALL, REMEMBER};
+use crate::state::prompt::page;
+use crate::state::{NodeId, ROOT};
 use crate::text::excerpt;
 
 impl Stepper<'_> {
@@ -39,6 +38,11 @@ impl Stepper<'_> {
             ASK_USER => self.ask_question(id, &arguments),
             GIVE_UP => self.give_up(id, &arguments),
             READ_RESULT => self.finish(id, self.read_result(id, &arguments).unwrap_or_else(error)),
+            NOTE => self.finish(id, self.weigh_note(id, &arguments)),
+            name @ (REMEMBER | RECALL | FORGET) => {
+                let effect = self.effect_of(name).into();
+                self.run_here(Scheduled { node: id, effect, key_node: id, ..Scheduled::default() });
+            }
             _ => self.schedule_call(id),
         }
     }
@@ -69,7 +73,9 @@ impl Stepper<'_> {
             None => doubts.get(&call.signature()).copied().unwrap_or(id),
         };
         let pool = self.versions_of(&call.name).next().map(|tool| tool.pool.clone()).unwrap_or_default();
-        self.enqueue(Scheduled { node: id, pool, effect: effect.into(), key_node, ..Scheduled::default() });
+        if self.is_admitted(id, self.goal.quotas_of_call(id, self.current)) {
+            self.enqueue(Scheduled { node: id, pool, effect: effect.into(), key_node, ..Scheduled::default() });
+        }
     }
 
     /// Calls a tool for a rule. Such a call passes no guards itself.
@@ -81,10 +87,12 @@ impl Stepper<'_> {
     /// The tool has had its say, whether in a result or an error.
     pub(super) fn take_result(&mut self, id: NodeId, mut outcome: Outcome) {
         let call = self.goal.node(id);
-        if call.purpose != Purpose::Work {
+        if call.is_check() {
             return self.finish(id, outcome);
         }
         outcome.untrusted |= self.versions_of(&call.name).any(|tool| tool.untrusted);
+        // An agent may have remembered what an outsider wrote.
+        outcome.untrusted |= call.name == RECALL && self.current.tools.values().any(|tool| tool.untrusted);
         self.run_hooks(id, self.with_caveats(id, outcome), Vec::new());
     }
 
@@ -115,16 +123,35 @@ impl Stepper<'_> {
         self.halt(agent, reason, detail, Decider::new(DeciderKind::Model, model));
     }
 
+    /// Notes survive every compaction, so they get a fixed share of the room.
+    fn weigh_note(&self, id: NodeId, arguments: &Value) -> Outcome {
+        let conversation = &self.goal.agent(self.goal.node(id).owner).conversation;
+        let [key, text] = ["key", "text"].map(|field| arguments[field].as_str().unwrap_or_default());
+        let others = conversation.notes.iter().filter(|(other, _)| *other != key);
+        let bytes = others.map(|(key, text)| key.len() + text.len()).sum::<usize>() + key.len() + text.len();
+        match conversation.share(2) {
+            most if bytes <= most || text.is_empty() => success("Noted."),
+            most => error(format!(
+                "Your notes would come to {bytes} bytes, and the most is {most}. An empty `text` deletes one."
+            )),
+        }
+    }
+
     /// An agent can read on only in what it was shown.
     fn read_result(&self, id: NodeId, arguments: &Value) -> Result<Outcome, String> {
         let (agent, handle) = (self.goal.node(id).owner, arguments["handle"].as_str().unwrap_or_default());
         let shown = handle.split_once(':').and_then(|(kind, number)| {
             let number: NodeId = number.parse().ok()?;
+            if kind == "message" && agent == ROOT {
+                return Some((self.goal.messages.get((number as usize).checked_sub(1)?)?.as_str(), kind, number));
+            }
             let node = self.goal.nodes.get(number as usize)?;
-            let given = (node.owner == agent && node.is_work()) || self.goal.node(agent).after.contains(&number);
+            let is_own = node.owner == agent && (node.is_work() || node.purpose == Purpose::Context);
             match kind {
                 "input" if number == agent => Some((node.input.as_str(), kind, number)),
-                "result" if given && node.outcome.is_some() => Some((node.text(), kind, number)),
+                "result" if node.outcome.is_some() && (is_own || self.goal.node(agent).after.contains(&number)) => {
+                    Some((node.text(), kind, number))
+                }
                 _ => None,
             }
         });
@@ -134,7 +161,8 @@ impl Stepper<'_> {
         if offset > text.len() {
             return Err(format!("The offset is past the end, which is at {}.", text.len()));
         }
-        let untrusted = self.goal.node(number).is_untrusted();
-        Ok(Outcome { untrusted, ..success(page(text, offset, RESULT_PAGE_BYTES, kind, number)) })
+        let untrusted = kind == "result" && self.goal.node(number).is_untrusted();
+        let size = self.goal.agent(agent).conversation.page_size();
+        Ok(Outcome { untrusted, ..success(page(text, offset, size, kind, number)) })
     }
 }

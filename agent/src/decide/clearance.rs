@@ -67,7 +67,7 @@ impl Stepper<'_> {
         let call = self.goal.node(id);
         let checked = self.check_allowed(id).and_then(|()| self.check_arguments(id, &call.input));
         let arguments = checked.map_err(|fault| Objection::refusal(error(fault), Decider::default(), None))?;
-        if call.purpose != Purpose::Work {
+        if call.is_check() {
             return Ok(arguments);
         }
         let asked_by_guard = self.check_guards(id)?;
@@ -89,7 +89,11 @@ impl Stepper<'_> {
 
     pub(super) fn effect_of(&self, tool: &str) -> EffectClass {
         // The classes are numbered from the strictest.
-        self.versions_of(tool).map(|tool| tool.effect).min().unwrap_or(EffectClass::Read)
+        let of_builtin = match tool {
+            builtins::REMEMBER | builtins::FORGET => EffectClass::Idempotent,
+            _ => EffectClass::Read,
+        };
+        self.versions_of(tool).map(|tool| tool.effect).min().unwrap_or(of_builtin)
     }
 
     pub(super) fn call_scope<'s>(&'s self, id: NodeId, result: Option<&'s Outcome>) -> Scope<'s> {
@@ -117,7 +121,7 @@ impl Stepper<'_> {
 
     pub(super) fn check_arguments(&self, id: NodeId, text: &str) -> Result<Value, String> {
         let (call, arguments) = (self.goal.node(id), parse_arguments(text)?);
-        if call.purpose != Purpose::Work {
+        if call.is_check() {
             return Ok(arguments);
         }
         let schemas = self.versions_of(&call.name).map(|tool| &tool.parameters);

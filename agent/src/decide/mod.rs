@@ -1,11 +1,16 @@
 //! What a goal does next. Every decision is an event, applied at once and handed to the driver to store.
 
+mod admission;
 mod agents;
+mod answers;
 mod attempts;
 mod budget;
 mod calls;
 mod clearance;
+mod compaction;
+mod digest;
 mod files;
+mod models;
 mod notices;
 mod plans;
 mod requests;
@@ -21,19 +26,23 @@ use muster_proto::{
     Opened, Outcome, Standing, StopReason, api, event::Kind,
 };
 
+pub(crate) use answers::OUTPUT_SCHEMA;
 pub(crate) use clearance::parse_arguments;
+pub use models::{Outage, Outages};
 
+use crate::Quota;
 use crate::definitions::Definitions;
 use crate::state::{Goal, NodeId, Phase, ROOT};
 
 /// What the core is told about the world at each step.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Context<'a> {
     pub now_ms: u64,
     /// Today's definitions, which may forbid what a goal's own would allow.
     pub current: &'a Definitions,
     /// Who takes the first agent's turns and sends notices. Nobody, if this process is about to stop.
     pub local: Option<&'a Holder>,
+    pub outages: Outages,
 }
 
 /// One attempt at a node.
@@ -77,6 +86,11 @@ pub enum Input {
     },
     /// The holder of an attempt is dead or silent.
     Lost(AttemptKey),
+    /// What [`Effect::Admit`] asked for is held. Unless this step schedules the node, it is not needed after all.
+    Admitted {
+        node: NodeId,
+        quotas: Vec<Quota>,
+    },
 }
 
 /// What the driver must do once the step is stored.
@@ -86,6 +100,8 @@ pub enum Effect {
     Enqueue(AttemptKey),
     /// Run the attempt in this process, which holds it.
     RunHere(AttemptKey),
+    /// Take these, in order, for the node's next attempt.
+    Admit { node: NodeId, quotas: Vec<Quota> },
     /// The attempt is no longer wanted.
     Recall { key: AttemptKey, worker: Option<String> },
 }
@@ -140,6 +156,7 @@ impl Goal {
             }
             Input::Cancel { caller } => stepper.cancel(&caller),
             Input::Lost(key) => stepper.lose(key),
+            Input::Admitted { node, quotas } => stepper.take_admission(node, quotas),
         }
         Ok(stepper.conclude())
     }
@@ -171,6 +188,9 @@ struct Stepper<'a> {
     now_ms: u64,
     current: &'a Definitions,
     local: Option<&'a Holder>,
+    outages: Outages,
+    /// The quotas that the driver holds for a node, for this step only.
+    admitted: Option<(NodeId, Vec<Quota>)>,
     step: Step,
     /// How many of the step's events may be stored after its effects.
     deferrable_events: usize,
@@ -181,7 +201,8 @@ impl<'a> Stepper<'a> {
         // Owners' clocks differ, and a goal's time never runs backwards.
         let now_ms = context.now_ms.max(goal.updated_ms);
         let step = Step { entry: Entry { at_ms: now_ms, events: Vec::new() }, ..Step::default() };
-        Self { goal, now_ms, current: context.current, local: context.local, step, deferrable_events: 0 }
+        let Context { current, local, outages, .. } = context;
+        Self { goal, now_ms, current, local, outages, admitted: None, step, deferrable_events: 0 }
     }
 
     fn emit(&mut self, event: Kind) {

@@ -1,6 +1,6 @@
 //! Task graphs. A model's plan and a workflow's steps are both nodes that wait for the nodes they come after.
 
-use muster_proto::limits::{MAX_DEPTH, MAX_FAN_OUT, RESULT_PAGE_BYTES};
+use muster_proto::limits::{MAX_DEPTH, MAX_FAN_OUT};
 use muster_proto::{NodeKind, Opened, Outcome, Started, StopReason, event::Kind, name_of};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ use super::{Stepper, child, error, success};
 use crate::definitions::Behaviour;
 use crate::graph;
 use crate::state::NodeId;
-use crate::state::conversation::{LEAST_SHOWN_BYTES, page};
+use crate::state::prompt::{fair_size, page};
 use crate::text::{excerpt, suggest};
 
 #[derive(Deserialize)]
@@ -93,7 +93,8 @@ impl Stepper<'_> {
     pub(super) fn report_plan(&mut self, call: NodeId) {
         let children = self.goal.node(call).children.iter().map(|&id| (id, self.goal.node(id)));
         let tasks: Vec<_> = children.filter(|(_, task)| task.is_work()).collect();
-        let shown = (RESULT_PAGE_BYTES * 3 / 4 / tasks.len().max(1)).max(LEAST_SHOWN_BYTES);
+        let room = self.goal.agent(self.goal.node(call).owner).conversation.page_size() * 3 / 4;
+        let shown = fair_size(tasks.iter().map(|(_, task)| task.text().len()), room);
         let mut untrusted = false;
         let mut lines = Vec::new();
         for (id, task) in tasks {

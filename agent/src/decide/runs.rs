@@ -1,5 +1,7 @@
 //! How a run of a goal begins, is stopped, and ends.
 
+use std::collections::BTreeMap;
+
 use muster_proto::limits::{INPUT_PAGE_BYTES, MAX_VALUE_BYTES};
 use muster_proto::{
     Accepted, Decider, DeciderKind, Ended, Failure, FailureKind, Halted, Limits, Messaged, NodeKind, Opened, Outcome,
@@ -7,6 +9,7 @@ use muster_proto::{
 };
 
 use super::{Refusal, Stepper, failure};
+use crate::definitions::ModelAgent;
 use crate::state::{NodeId, Phase, ROOT};
 use crate::text::{excerpt, suggest};
 
@@ -29,10 +32,25 @@ impl Stepper<'_> {
         }
         self.check_priced(&accepted.agent, accepted.limits)?;
         accepted.files = self.name_files(accepted.files);
+        if accepted.user.is_empty() {
+            accepted.user.clone_from(&accepted.caller);
+        }
+        accepted.instructions = self.fill_instructions(&accepted)?;
         let name = accepted.agent.clone();
         self.emit(Kind::Accepted(accepted));
         self.open(Opened { kind: NodeKind::Agent.into(), name, input, ..Opened::default() });
         Ok(())
+    }
+
+    /// Done once for the whole goal, so that a missing variable is refused before any work.
+    fn fill_instructions(&self, accepted: &Accepted) -> Result<BTreeMap<String, String>, Refusal> {
+        let fill = |(name, agent): (&str, &ModelAgent)| {
+            let filled = agent.instructions.render(&mut self.goal.opening_scope(accepted, name, self.now_ms));
+            let unfit = |fault| Refusal::Invalid(format!("The instructions of `{name}` cannot be filled in: {fault}."));
+            Ok((name.to_owned(), filled.map_err(unfit)?))
+        };
+        let agents = self.goal.pinned.model_agents_from(&accepted.agent).into_iter();
+        agents.filter(|(_, agent)| agent.instructions.literal().is_none()).map(fill).collect()
     }
 
     fn check_priced(&self, agent: &str, limits: Option<Limits>) -> Result<(), Refusal> {

@@ -6,9 +6,11 @@ use muster_proto::{
     Halted, Messaged, NodeKind, Opened, Outcome, Purpose, Scheduled, StopReason, Verdict, event::Kind,
 };
 
-use super::conversation::{ATTACHED, Next, with_files};
+use super::conversation::Next;
 use super::node::{self, Tries};
 use super::{AgentState, Goal, Meter, Node, NodeId, Phase, ROOT, meter};
+use crate::builtins;
+use crate::decide::{OUTPUT_SCHEMA, parse_arguments};
 
 impl Goal {
     pub(crate) fn apply(&mut self, at_ms: u64, event: &Kind) -> Result<(), &'static str> {
@@ -48,8 +50,17 @@ impl Goal {
             Kind::Asked(asked) => self.ask(asked),
             Kind::Answered(answered) => self.answer(answered),
             Kind::Noted(noted) => {
-                self.agent_mut(noted.node).conversation.correct(noted.text.clone());
+                let conversation = &mut self.agent_mut(noted.node).conversation;
+                conversation.repairs += u32::from(noted.by.as_ref().is_some_and(|by| by.name == OUTPUT_SCHEMA));
+                conversation.correct(noted.text.clone());
                 self.agenda.push_back(noted.node);
+            }
+            Kind::Narrowed(narrowed) => self.agent_mut(narrowed.node).conversation.narrow(narrowed.tokens),
+            Kind::Summarising(next) => self.agent_mut(next.node).conversation.summary.will_cover = next.bytes as usize,
+            Kind::Compacted(compacted) => {
+                let (id, first) = (compacted.node, self.first_message(compacted.node, 4));
+                self.agent_mut(id).conversation.compact(first, &compacted.digest, compacted.kept_from as usize);
+                self.agenda.push_back(id);
             }
             Kind::Reserved(reserved) => self.agent_mut(reserved.node).advance = reserved.amount,
             Kind::Released(released) => {
@@ -64,6 +75,7 @@ impl Goal {
             Kind::Ended(ended) => {
                 self.ended = Some(ended.clone());
                 self.agent_mut(ROOT).advance = None;
+                self.waits.clear();
                 self.sync_clocks();
             }
             Kind::Messaged(messaged) => self.take_message(messaged),
@@ -103,8 +115,11 @@ impl Goal {
             self.node_mut(parent).children.push(id);
             self.node_mut(parent).open_children += 1;
             let by_model = parent == owner && self.model_agent(owner).is_some();
-            if by_model && kind == NodeKind::Call && opened.purpose() == Purpose::Work {
-                self.agent_mut(owner).conversation.round.push(id);
+            match opened.purpose() {
+                _ if !by_model || kind != NodeKind::Call => {}
+                Purpose::Work => self.agent_mut(owner).conversation.round.push(id),
+                Purpose::Context => self.agent_mut(owner).conversation.fetching.push(id),
+                _ => {}
             }
         }
         if opened.planned { self.agenda.push_back(id) } else { self.start(id) }
@@ -113,7 +128,9 @@ impl Goal {
     fn start(&mut self, id: NodeId) {
         self.node_mut(id).started_ms = Some(self.updated_ms);
         self.agenda.push_back(id);
-        if self.node(id).kind == NodeKind::Agent {
+        if self.node(id).kind == NodeKind::Turn {
+            self.set_busy(id, true);
+        } else if self.node(id).kind == NodeKind::Agent {
             // Untrusted text can reach it through the agent that wrote its task, or the results that it is given.
             let node = self.node(id);
             let given = node.after.iter().any(|&earlier| self.node(earlier).is_untrusted());
@@ -128,12 +145,16 @@ impl Goal {
         self.set_phase(id, Phase::Queued);
         self.set_timer(id, None);
         self.set_busy(id, true);
+        self.waits.remove(&id);
         if self.node(id).kind == NodeKind::Turn {
-            let new_turn = u64::from(scheduled.attempt == 1);
+            let is_work = self.node(id).purpose == Purpose::Work;
+            let new_turn = u64::from(is_work && scheduled.attempt == 1);
             let agent = self.agent_mut(self.node(id).owner);
             agent.advance = None;
             agent.meter.own_turns += new_turn;
-            agent.conversation.begin_turn();
+            if is_work {
+                agent.conversation.begin_turn();
+            }
             self.each_meter(id, |meter| {
                 meter.turns += new_turn;
                 meter.reserve(&scheduled.reserved.unwrap_or_default());
@@ -161,7 +182,11 @@ impl Goal {
         match failed.kind() {
             FailureKind::Lost => tries.losses += 1,
             FailureKind::Withdrawn => {}
-            _ => tries.faults += 1,
+            kind => {
+                tries.faults += 1;
+                tries.doubts += u32::from(kind == FailureKind::Uncertain);
+                tries.models_back_at_ms.insert(tries.latest.model.clone(), failed.model_back_at_ms);
+            }
         }
         tries.failure = Some(failed.clone());
         self.settle(failed.node, failed.charged);
@@ -173,8 +198,14 @@ impl Goal {
         self.settle(decided.node, decided.charged);
         let mut outcome = Outcome::default();
         if let Some(decision) = &decided.decision {
-            self.agent_mut(self.node(decided.node).owner).conversation.end_turn(decision);
             outcome.text = decision.message.as_ref().map(|message| message.text.clone()).unwrap_or_default();
+            let &Node { owner, purpose, .. } = self.node(decided.node);
+            let conversation = &mut self.agent_mut(owner).conversation;
+            if purpose == Purpose::Summary {
+                conversation.take_summary(&outcome.text)
+            } else {
+                conversation.end_turn(decision)
+            }
         }
         self.finish(decided.node, outcome);
     }
@@ -183,7 +214,7 @@ impl Goal {
         let (id, outcome) = (finished.node, finished.outcome.clone().unwrap_or_default());
         if self.node(id).kind == NodeKind::Turn {
             self.agent_mut(self.node(id).owner).conversation.next = Next::Failure(id);
-        } else if id != ROOT && self.node(id).is_work() {
+        } else if id != ROOT && self.node(id).kind != NodeKind::Notice && !self.node(id).is_check() {
             self.observe(id, &outcome);
         }
         if let Some(by) = outcome.by.as_ref().filter(|by| by.kind() != DeciderKind::Person) {
@@ -210,6 +241,9 @@ impl Goal {
         if self.node(id).kind != NodeKind::Call {
             return;
         }
+        if self.node(id).name == builtins::NOTE && reason == StopReason::Completed {
+            self.keep_note(id);
+        }
         if !outcome.skipped {
             self.each_agent(id, |goal, agent| goal.agent_mut(agent).observations.push(id));
         }
@@ -222,6 +256,17 @@ impl Goal {
             let call = self.node(id).signature();
             self.agent_mut(owner).keys_in_doubt.remove(&call);
         }
+    }
+
+    fn keep_note(&mut self, call: NodeId) {
+        let arguments = parse_arguments(&self.node(call).input).unwrap_or_default();
+        let [key, text] = ["key", "text"].map(|field| arguments[field].as_str().unwrap_or_default().to_owned());
+        let notes = &mut self.agent_mut(self.node(call).owner).conversation.notes;
+        if text.is_empty() {
+            notes.shift_remove(&key)
+        } else {
+            notes.insert(key, text)
+        };
     }
 
     fn finish(&mut self, id: NodeId, outcome: Outcome) {
@@ -241,6 +286,7 @@ impl Goal {
             self.agenda.push_back(parent);
             if self.node(parent).kind == NodeKind::Agent {
                 self.close_round(parent);
+                self.close_fetch(parent);
             }
         }
     }
@@ -253,6 +299,7 @@ impl Goal {
         }
         self.set_timer(id, None);
         self.set_busy(id, false);
+        self.waits.remove(&id);
         if let Some(request) = self.node_mut(id).request.take() {
             self.open_requests.remove(&request);
         }
@@ -301,10 +348,9 @@ impl Goal {
         if self.ended.take().is_some() {
             self.begin_run();
         }
-        let text = with_files(messaged.input.clone(), ATTACHED, &messaged.files);
-        if !text.is_empty() {
+        if !messaged.input.is_empty() || !messaged.files.is_empty() {
             self.caller.clone_from(&messaged.caller);
-            self.agent_mut(ROOT).conversation.hear(text);
+            self.pass_on(&messaged.input, &messaged.files);
         }
         self.agent_mut(ROOT).meter.set_limits(messaged.limits.unwrap_or_default());
         self.sync_clock(ROOT);

@@ -1,7 +1,7 @@
 //! Whether an event can follow those before it. A journal may come from an import, so nothing is taken on trust.
 
 use muster_proto::limits::MAX_DEPTH;
-use muster_proto::{NodeKind, Opened, Purpose, event::Kind};
+use muster_proto::{NodeKind, Opened, Purpose, Role, event::Kind};
 
 use super::{Goal, Node, NodeId, Phase, ROOT};
 
@@ -37,6 +37,13 @@ impl Goal {
                 self.open_requests.get(&answered.request).is_some_and(|asked| asked.node == answered.node)
             }
             Kind::Noted(noted) => of_kind(noted.node, NodeKind::Agent).is_some(),
+            Kind::Narrowed(narrowed) => of_kind(narrowed.node, NodeKind::Agent).is_some_and(at_rest),
+            Kind::Summarising(summarising) => of_kind(summarising.node, NodeKind::Agent).is_some_and(at_rest),
+            Kind::Compacted(compacted) => of_kind(compacted.node, NodeKind::Agent).is_some_and(|node| {
+                let history = &self.agent(compacted.node).conversation.history;
+                let kept = history.get(compacted.kept_from as usize..).filter(|_| compacted.kept_from > 0);
+                at_rest(node) && kept.is_some_and(|kept| kept.first().is_none_or(|first| first.role() != Role::Tool))
+            }),
             Kind::Reserved(reserved) => of_kind(reserved.node, NodeKind::Agent).is_some(),
             Kind::Released(released) => of_kind(released.node, NodeKind::Agent).is_some(),
             Kind::Halted(halted) => {
@@ -67,7 +74,7 @@ impl Goal {
                 };
                 // An agent one level too deep is opened, and fails at once.
                 let has_room = self.lineage(id).count() <= MAX_DEPTH as usize + 1;
-                is_under_way && parent.purpose == Purpose::Work && parent.phase() == Phase::Idle && may_hold && has_room
+                is_under_way && !parent.is_check() && parent.phase() == Phase::Idle && may_hold && has_room
             }),
         };
         let known = kind != NodeKind::Agent || self.pinned.agents.contains_key(&opened.name);

@@ -1,10 +1,13 @@
 //! What a goal is, and how each event changes it. Nothing here decides anything.
 
 mod apply;
+mod brief;
 pub(crate) mod conversation;
 mod fits;
 mod meter;
 mod node;
+pub(crate) mod prompt;
+pub(crate) mod weight;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -15,8 +18,9 @@ use muster_proto::{Accepted, Asked, Ended, Entry, File, Halted, NodeKind, Paused
 pub(crate) use meter::{DEFAULT_OWN_TURNS, Meter, total_tokens};
 pub(crate) use node::{AgentState, Node, Phase, Tries};
 
-use crate::definitions::{Agent, Behaviour, Definitions, ModelAgent};
-use conversation::Brief;
+use crate::Quota;
+use crate::definitions::{Agent, Definitions, ModelAgent};
+use brief::Brief;
 
 pub type NodeId = u32;
 pub(crate) const ROOT: NodeId = 0;
@@ -27,6 +31,15 @@ pub(crate) const ROOT: NodeId = 0;
 pub struct ReplayError {
     pub event: u64,
     pub fault: &'static str,
+}
+
+/// Why a turn or call has no attempt yet. It is not stored: a new owner finds it out again.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Wait {
+    /// The driver has been asked for these.
+    Quotas(Vec<Quota>),
+    /// Its models are down, in these words.
+    Outage(String),
 }
 
 /// One goal: its whole tree of agents, turns and calls.
@@ -47,6 +60,8 @@ pub struct Goal {
     /// The ids of the messages and answers that it has taken.
     pub(crate) operations: BTreeSet<String>,
     pub(crate) briefs: BTreeMap<String, Arc<Brief>>,
+    /// What people have said to it since its input.
+    pub(crate) messages: Vec<String>,
     pub(crate) run: u32,
     pub(crate) run_started_ms: u64,
     pub(crate) paused: Option<Paused>,
@@ -63,6 +78,7 @@ pub struct Goal {
     pub(crate) agenda: VecDeque<NodeId>,
     /// Turns that wait for other turns to settle their reservations.
     pub(crate) awaiting_budget: VecDeque<NodeId>,
+    pub(crate) waits: BTreeMap<NodeId, Wait>,
     pub(crate) timers: BTreeSet<(u64, NodeId)>,
 }
 
@@ -81,6 +97,7 @@ impl Goal {
             requests_made: 0,
             operations: BTreeSet::new(),
             briefs: BTreeMap::new(),
+            messages: Vec::new(),
             run: 1,
             run_started_ms: 0,
             paused: None,
@@ -94,6 +111,7 @@ impl Goal {
             updated_ms: 0,
             agenda: VecDeque::new(),
             awaiting_budget: VecDeque::new(),
+            waits: BTreeMap::new(),
             timers: BTreeSet::new(),
         }
     }
@@ -146,9 +164,9 @@ impl Goal {
         self.ended.is_some()
     }
 
-    /// Whether any attempt is queued or running.
+    /// Whether any attempt is queued or running, or waits for a quota or a model.
     pub fn has_attempts(&self) -> bool {
-        self.in_flight + self.notices_in_flight > 0
+        self.in_flight + self.notices_in_flight > 0 || !self.waits.is_empty()
     }
 
     /// When it next needs [`crate::Input::Tick`].
@@ -186,10 +204,7 @@ impl Goal {
     }
 
     pub(crate) fn model_agent(&self, agent: NodeId) -> Option<&ModelAgent> {
-        match &self.definition(agent).behaviour {
-            Behaviour::Model(definition) => Some(definition),
-            Behaviour::Workflow(_) => None,
-        }
+        self.definition(agent).with_model()
     }
 
     pub(crate) fn open_nodes(&self) -> impl Iterator<Item = NodeId> {

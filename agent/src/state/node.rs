@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexSet;
 use muster_proto::api::Action;
 use muster_proto::{
-    AttemptFailed, Charge, Claimed, Decider, Halted, Held, NodeKind, Outcome, Purpose, Scheduled, StopReason,
+    AttemptFailed, Charge, Claimed, Decider, File, Halted, Held, NodeKind, Outcome, Purpose, Scheduled, StopReason,
 };
 
 use super::conversation::Conversation;
@@ -73,6 +73,10 @@ pub(crate) struct Tries {
     pub(crate) failure: Option<AttemptFailed>,
     pub(crate) faults: u32,
     pub(crate) losses: u32,
+    /// The faults that may have been billed.
+    pub(crate) doubts: u32,
+    /// For each model that has failed this turn: when it may be used again, if ever.
+    pub(crate) models_back_at_ms: BTreeMap<String, Option<u64>>,
     /// Whether an attempt may have taken effect without saying so.
     pub(crate) in_doubt: bool,
     pub(crate) charged: Charge,
@@ -120,6 +124,15 @@ impl Node {
 
     pub(crate) fn text(&self) -> &str {
         self.outcome.as_ref().map_or("", |outcome| &outcome.text)
+    }
+
+    pub(crate) fn files(&self) -> &[File] {
+        self.outcome.as_ref().map_or(&[], |outcome| &outcome.files)
+    }
+
+    /// Whether a rule makes this call, so that no rule applies to it.
+    pub(crate) fn is_check(&self) -> bool {
+        matches!(self.purpose, Purpose::Guard | Purpose::Hook | Purpose::DoneCheck)
     }
 
     /// Whether it is part of what an agent set out to do, rather than a turn or a rule's check.

@@ -9,7 +9,7 @@ fn limited(limits: Value) -> Sim {
 
 #[test]
 fn the_output_cap_is_lowered_to_what_is_left_and_unknown_usage_is_charged_in_full() {
-    let bound = limited(json!({})).goal.agent(0).conversation.token_bound;
+    let bound = limited(json!({})).goal.agent(0).conversation.weight.bound;
     for limits in [json!({"tokens": bound + 300}), json!({"cost_usd": (bound + 3000) as f64 / 1e6})] {
         let mut sim = limited(limits);
         assert_eq!(sim.prompt(GOAL).max_output_tokens, 300);

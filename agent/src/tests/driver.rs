@@ -77,7 +77,7 @@ pub(super) fn output(text: &str) -> Finding {
 }
 
 pub(super) fn file_output(name: &str, hash: &str) -> Finding {
-    let file = File { name: name.to_owned(), hash: hash.to_owned(), size: 1 };
+    let file = File { name: name.to_owned(), hash: hash.to_owned(), size: 1, ..File::default() };
     Finding::Output { text: String::new(), files: vec![file] }
 }
 
@@ -115,6 +115,7 @@ pub(super) struct Sim {
     pub(super) goal: Goal,
     pub(super) current: Arc<Definitions>,
     pub(super) now_ms: u64,
+    pub(super) outages: crate::Outages,
     pub(super) entries: Vec<Entry>,
     pub(super) effects: Vec<Effect>,
     /// Whether the last step could be acted on before it was stored.
@@ -130,20 +131,31 @@ impl Sim {
     pub(super) fn with(current: Arc<Definitions>, input: &str, goal_limits: Value) -> Self {
         let accepted = Accepted { caller: "ann".into(), limits: Some(limits(goal_limits)), ..Accepted::default() };
         let (now_ms, local) = (1_800_000_000_000, holder("local"));
-        let context = Context { now_ms, current: &current, local: Some(&local) };
+        let context = Context { now_ms, current: &current, local: Some(&local), outages: Default::default() };
         let (goal, step) = Goal::accept("g".into(), current.clone(), accepted, input.into(), context).unwrap();
         let (entries, effects) = (vec![step.entry], step.effects);
-        Self { goal, current, now_ms, entries, effects, deferrable: false, checks_replay: true }
+        Self {
+            goal,
+            current,
+            now_ms,
+            outages: Default::default(),
+            entries,
+            effects,
+            deferrable: false,
+            checks_replay: true,
+        }
     }
 
     fn step<T>(&mut self, decide: impl FnOnce(&mut Goal, Context<'_>) -> (T, Step)) -> T {
-        let context = Context { now_ms: self.now_ms, current: &self.current, local: Some(&holder("local")) };
+        let outages = self.outages.clone();
+        let context = Context { now_ms: self.now_ms, current: &self.current, local: Some(&holder("local")), outages };
         let (answer, step) = decide(&mut self.goal, context);
         self.deferrable = step.deferrable;
         self.effects.extend(step.effects);
         self.entries.extend((!step.entry.events.is_empty()).then_some(step.entry));
         if self.checks_replay {
-            let replayed = self.replayed();
+            let mut replayed = self.replayed();
+            replayed.waits.clone_from(&self.goal.waits);
             assert_eq!((replayed.view(self.now_ms), replayed.tasks()), (self.view(), self.goal.tasks()));
         }
         answer

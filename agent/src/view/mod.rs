@@ -38,7 +38,9 @@ fn unless_empty(text: &str) -> Option<&str> {
 impl Goal {
     pub fn status(&self) -> Status {
         match self.ended.as_ref().map(|ended| ended.reason()) {
-            None if self.agent(ROOT).meter.busy == 0 && !self.open_requests.is_empty() => Status::Waiting,
+            None if self.agent(ROOT).meter.busy == 0 && self.waits.is_empty() && !self.open_requests.is_empty() => {
+                Status::Waiting
+            }
             None => Status::Running,
             Some(StopReason::Completed) => Status::Completed,
             Some(StopReason::Cancelled) => Status::Cancelled,

@@ -1,6 +1,6 @@
 //! The values of the variables that [`crate::variables`] names.
 
-use muster_proto::{EffectClass, Outcome, StopReason, api, name_of};
+use muster_proto::{Accepted, EffectClass, Outcome, StopReason, api, name_of};
 use serde_json::{Value, json};
 
 use super::parse_arguments;
@@ -41,7 +41,7 @@ impl Goal {
         })
     }
 
-    /// For an agent's `done_when`.
+    /// For an agent's `done_when` and `context`.
     pub(crate) fn agent_scope(&self, agent: NodeId, now_ms: u64) -> Scope<'_> {
         Scope::new(move |name| self.agent_variable(name, agent, now_ms))
     }
@@ -66,6 +66,28 @@ impl Goal {
         })
     }
 
+    /// For an agent's instructions, before the goal has begun.
+    pub(crate) fn opening_scope<'a>(&'a self, accepted: &'a Accepted, agent: &'a str, now_ms: u64) -> Scope<'a> {
+        Scope::new(move |name| match name {
+            "agent" => Some(agent.into()),
+            "caller" => Some(accepted.caller.as_str().into()),
+            _ => self.goal_variable(name, accepted, now_ms),
+        })
+    }
+
+    fn goal_variable(&self, name: &str, accepted: &Accepted, now_ms: u64) -> Option<Variable> {
+        match name {
+            "user" => Some(accepted.user.as_str().into()),
+            "variables" => {
+                let mut variables = self.pinned.variables.clone();
+                variables.append(&mut serde_json::from_str(&accepted.variables).unwrap_or_default());
+                Some(from_json(&variables.into()).into())
+            }
+            "now" => Some(timestamp(now_ms).into()),
+            _ => None,
+        }
+    }
+
     fn agent_variable(&self, name: &str, agent: NodeId, now_ms: u64) -> Option<Variable> {
         match name {
             "agent" => Some(self.node(agent).name.as_str().into()),
@@ -76,8 +98,7 @@ impl Goal {
                 let agent = self.agent(agent);
                 Some(agent.observations_in_cel.of(&agent.observations, |&id| observation(self.node(id))))
             }
-            "now" => Some(timestamp(now_ms).into()),
-            _ => None,
+            _ => self.goal_variable(name, &self.accepted, now_ms),
         }
     }
 

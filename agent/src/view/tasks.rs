@@ -4,7 +4,7 @@ use muster_proto::api::{self, Action, TaskDecision, TaskState, timestamp};
 use muster_proto::{DeciderKind, NodeKind, Purpose, StopReason};
 
 use super::{unless_empty, usage};
-use crate::state::{Goal, Node, NodeId, Phase};
+use crate::state::{Goal, Node, NodeId, Phase, Wait};
 use crate::text::excerpt;
 
 const EXCERPT_BYTES: usize = 300;
@@ -23,7 +23,7 @@ impl Goal {
         let tries = node.tries.as_deref();
         let holder =
             tries.and_then(|tries| tries.permit.as_ref()?.holder.as_ref()).map(|holder| holder.worker.as_str());
-        let state = self.state_of(node);
+        let state = if self.waits.contains_key(&id) { TaskState::Blocked } else { self.state_of(node) };
         let note = match state {
             TaskState::Retrying => tries.and_then(|tries| tries.failure.as_ref()).map(|failed| {
                 format!(
@@ -32,9 +32,14 @@ impl Goal {
                     timestamp(failed.retry_at_ms)
                 )
             }),
-            TaskState::Blocked => match &self.paused {
-                Some(paused) => Some(paused.detail.clone()),
-                None => (node.kind == NodeKind::Turn).then(|| "Other turns hold the budget that it needs.".to_owned()),
+            TaskState::Blocked => match (&self.paused, self.waits.get(&id)) {
+                (Some(paused), _) => Some(paused.detail.clone()),
+                (_, Some(Wait::Outage(note))) => Some(note.clone()),
+                (_, Some(Wait::Quotas(quotas))) => {
+                    let keys: Vec<_> = quotas.iter().map(|quota| format!("`{}`", quota.key)).collect();
+                    Some(format!("It waits for its turn under {}.", keys.join(" and ")))
+                }
+                _ => (node.kind == NodeKind::Turn).then(|| "Other turns hold the budget that it needs.".to_owned()),
             },
             _ => None,
         };
@@ -51,7 +56,10 @@ impl Goal {
             parent: node.parent,
             kind: node.kind,
             purpose: node.purpose,
-            name: excerpt(&node.name, EXCERPT_BYTES),
+            name: excerpt(
+                tries.and_then(|tries| unless_empty(&tries.latest.model)).unwrap_or(&node.name),
+                EXCERPT_BYTES,
+            ),
             label: if is_provider_id { String::new() } else { excerpt(&node.label, EXCERPT_BYTES) },
             after: node.after.clone(),
             state,

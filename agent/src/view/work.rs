@@ -1,9 +1,12 @@
 //! What the driver needs to know to carry out an effect.
 
-use muster_proto::{EffectClass, FILE_HANDLE_PREFIX, File, NodeKind, Prompt, StopReason, ToolWork, Trace};
+use muster_proto::{
+    EffectClass, Entry, FILE_HANDLE_PREFIX, File, MemoryScope, NodeKind, Prompt, StopReason, ToolWork, Trace,
+};
 use serde_json::Value;
 
 use super::parse_arguments;
+use crate::builtins;
 use crate::decide::AttemptKey;
 use crate::state::{Goal, NodeId, Phase, ROOT};
 
@@ -14,6 +17,8 @@ pub struct Attempt<'a> {
     pub kind: NodeKind,
     /// The tool that it calls, or the agent whose turn it is.
     pub name: &'a str,
+    /// Empty unless it is a turn.
+    pub model: &'a str,
     /// Empty if it runs in a coordinator.
     pub pool: &'a str,
     /// The node of the agent that it belongs to.
@@ -64,6 +69,7 @@ impl Goal {
             key: AttemptKey { node: id, attempt: tries.latest.attempt },
             kind: node.kind,
             name: self.subject_of(id)?.1,
+            model: &tries.latest.model,
             pool: &tries.latest.pool,
             agent: node.owner,
             repeatable: node.kind == NodeKind::Call && tries.latest.effect() != EffectClass::Write,
@@ -85,16 +91,7 @@ impl Goal {
         let latest = &node.tries.as_ref()?.latest;
         let idempotency_key = || format!("{}-{}", self.nonce(), latest.key_node);
         Some(match node.kind {
-            NodeKind::Turn => {
-                let conversation = &self.agent(node.owner).conversation;
-                Work::Turn(Prompt {
-                    model: latest.model.clone(),
-                    system: conversation.brief.system.clone(),
-                    tools: conversation.brief.tools.clone(),
-                    messages: conversation.history.clone(),
-                    max_output_tokens: latest.reserved?.output_tokens,
-                })
-            }
+            NodeKind::Turn => Work::Turn(self.prompt(key.node, &latest.model, latest.reserved?.output_tokens)),
             NodeKind::Notice => Work::Notice { id: idempotency_key(), body: node.input.clone() },
             _ => {
                 // The tool gets the value that was checked, not text that its own parser might read otherwise.
@@ -107,11 +104,33 @@ impl Goal {
                     effect: latest.effect,
                     idempotency_key: idempotency_key(),
                     files: Vec::new(),
-                    memory: None,
+                    memory: self.memory_scope(key.node),
                 };
                 Work::Tool(call, files)
             }
         })
+    }
+
+    fn memory_scope(&self, call: NodeId) -> Option<MemoryScope> {
+        let call = Some(self.node(call)).filter(|call| builtins::MEMORY.contains(&call.name.as_str()))?;
+        Some(MemoryScope {
+            agent: self.node(call.owner).name.clone(),
+            user: self.accepted.user.clone(),
+            embedding_model: self.model_agent(call.owner)?.memory.as_ref()?.embedding_model.clone().unwrap_or_default(),
+        })
+    }
+
+    /// What the latest attempt at a turn sent, from the goal's journal.
+    pub fn recall_prompt(&self, entries: &[Entry], turn: NodeId) -> Option<Prompt> {
+        let attempt = self.nodes.get(turn as usize)?.tries.as_ref()?.latest.attempt;
+        let mut past = Self::empty(self.id.clone(), self.pinned.clone());
+        for (at_ms, event) in entries.iter().flat_map(|entry| entry.events.iter().map(|event| (entry.at_ms, event))) {
+            past.apply(at_ms, event.kind.as_ref()?).ok()?;
+            if let Some(Work::Turn(prompt)) = past.work(AttemptKey { node: turn, attempt }) {
+                return Some(prompt);
+            }
+        }
+        None
     }
 
     /// The files whose handles are among the strings of `value`.

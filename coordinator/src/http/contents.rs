@@ -38,6 +38,22 @@ pub(super) async fn result(
     Ok((inert("text/plain; charset=utf-8"), text))
 }
 
+/// The body of the request that a turn's latest attempt sent to its model, byte for byte.
+#[utoipa::path(
+    get, path = "/v1/goals/{id}/tasks/{task}/prompt", params(("id" = String, Path), ("task" = u32, Path)),
+    responses((status = 200, body = Object), Fault),
+)]
+pub(super) async fn prompt(
+    State(api): Shared,
+    _: Caller,
+    Path((id, task)): Path<(String, u32)>,
+) -> Result<impl IntoResponse, Fault> {
+    let Response::Text(body) = api.coordinator.ask(&id, Request::Prompt { task }).await? else {
+        return Err(mismatch());
+    };
+    Ok((inert("application/json"), body))
+}
+
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Named {

@@ -39,7 +39,7 @@ type Shared = State<Arc<Api>>;
     info(title = "Muster", description = "Submit goals to teams of agents, watch them, and answer what they ask."),
     paths(
         goals::submit, goals::list, goals::show, goals::delete, goals::answer, goals::send, goals::cancel, goals::tasks,
-        events::follow, contents::result, contents::upload, contents::download, contents::export, contents::import,
+        events::follow, contents::result, contents::prompt, contents::upload, contents::download, contents::export, contents::import,
         memories::list, memories::restore, memories::erase,
         health, readiness,
     ),
@@ -64,6 +64,7 @@ pub async fn serve(
         .route("/v1/goals/{id}/cancel", post(goals::cancel))
         .route("/v1/goals/{id}/tasks", get(goals::tasks))
         .route("/v1/goals/{id}/tasks/{task}/result", get(contents::result))
+        .route("/v1/goals/{id}/tasks/{task}/prompt", get(contents::prompt))
         .route("/v1/goals/{id}/events", get(events::follow))
         .route("/v1/goals/{id}/files/{name}", get(contents::download))
         .route("/v1/goals/{id}/export", get(contents::export))

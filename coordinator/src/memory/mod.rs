@@ -152,6 +152,10 @@ impl Executor for WithMemory {
         self.inner.take_turn(prompt, on_text).await
     }
 
+    fn request_body(&self, prompt: &Prompt) -> Result<Vec<u8>, Failure> {
+        self.inner.request_body(prompt)
+    }
+
     async fn announce(&self, id: &str, body: &str) -> Result<(), Failure> {
         self.inner.announce(id, body).await
     }

@@ -12,6 +12,8 @@ use prost::Message;
 use tokio::time::Instant;
 
 use super::Owner;
+use super::prompts::{fill_images, has_images};
+use super::reports::RunningHashes;
 use super::spans::agent_span;
 use crate::fleet::{QueueWatch, WorkerWatch};
 use crate::tenure::Tenure;
@@ -59,7 +61,7 @@ pub(super) struct Dispatcher {
     /// The time of the newest stored step, when this was surely still the owner.
     pub(super) owned_at_ms: u64,
     /// The running hashes of sub-agents' histories, by node.
-    pub(super) histories: BTreeMap<u32, Vec<[u8; 32]>>,
+    pub(super) histories: BTreeMap<u32, RunningHashes>,
 }
 
 impl Dispatcher {
@@ -132,31 +134,39 @@ fn send(tenure: &Tenure, goal: &Goal, attempt: Attempt<'_>, start_by_ms: u64) {
     bus.enqueue(&route(attempt).tasks(), traceparent, task.encode_to_vec().into());
 }
 
+fn run_here(tenure: &Arc<Tenure>, goal: &Goal, key: AttemptKey) {
+    let Some((attempt, work)) = goal.attempt(key).zip(goal.work(key)) else { return };
+    let assignment =
+        Assignment { id: attempt_id(goal, key), route: route(attempt), parent: agent_span(goal, attempt.agent) };
+    let job = match work {
+        Work::Turn(mut prompt) if has_images(&prompt) => {
+            let this = tenure.clone();
+            return tenure.spawn(async move {
+                fill_images(&this.node.bus, &assignment.id.goal, &mut prompt.messages).await;
+                // It may have been recalled meanwhile.
+                this.node.worker.run_granted(assignment, this.holder.clone(), Job::Turn(prompt), true);
+            });
+        }
+        Work::Turn(prompt) => Job::Turn(prompt),
+        Work::Tool(work, _) => Job::Tool(work),
+        Work::Notice { id, body } => Job::Notice { id, body },
+    };
+    tenure.node.worker.run_granted(assignment, tenure.holder.clone(), job, !tenure.is_confirmed());
+}
+
 impl Owner {
     /// The step behind the effects is stored. The goal may have moved on since, so each is checked against it.
     pub(super) fn carry_out(&mut self, effects: Vec<Effect>) {
-        let (Ok(goal), node) = (&self.goal, &self.tenure.node) else { return };
         for effect in effects {
+            let (Ok(goal), node) = (&self.goal, &self.tenure.node) else { return };
             match effect {
                 Effect::Enqueue(key) => {
                     unclaimed(goal, key)
                         .into_iter()
                         .for_each(|attempt| self.dispatcher.add(&self.tenure, attempt, true));
                 }
-                Effect::RunHere(key) => {
-                    let job = match goal.work(key) {
-                        Some(Work::Turn(prompt)) => Job::Turn(prompt),
-                        Some(Work::Notice { id, body }) => Job::Notice { id, body },
-                        _ => continue,
-                    };
-                    let Some(attempt) = goal.attempt(key) else { continue };
-                    let assignment = Assignment {
-                        id: attempt_id(goal, key),
-                        route: route(attempt),
-                        parent: agent_span(goal, attempt.agent),
-                    };
-                    node.worker.run_granted(assignment, self.tenure.holder.clone(), job, !self.tenure.is_confirmed());
-                }
+                Effect::RunHere(key) => run_here(&self.tenure, goal, key),
+                Effect::Admit { node, quotas } => self.seek_admission(node, quotas),
                 Effect::Recall { key, worker: Some(worker) } if worker == node.worker.id() => {
                     node.worker.recall(&attempt_id(goal, key))
                 }

@@ -102,6 +102,7 @@ impl Owner {
             self.adopted = true;
             if self.is_working() {
                 self.take_up_attempts();
+                self.take_up_quotas();
                 Box::pin(self.feed(Input::Adopt)).await;
             }
         } else if self.lacks_goal(FaultKind::NotFound)

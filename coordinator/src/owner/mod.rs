@@ -1,8 +1,10 @@
 //! The owner of one loaded goal: feeds the core, commits each step, and acts only on what is stored.
 
+mod admissions;
 mod copying;
 mod dispatch;
 mod loading;
+mod prompts;
 mod reports;
 mod requests;
 mod spans;
@@ -16,10 +18,11 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::StreamExt;
 use muster_agent::{Context, Effect, Goal, Input, Step};
 use muster_bus::subjects::Route;
 use muster_bus::{Alarm, Backoff, Hold, LARGEST_INLINE_ENTRY, Shelf, sha256};
-use muster_proto::{Entry, Record, Report, Ruling};
+use muster_proto::{Entry, Record, Report, Ruling, event::Kind};
 use prost::Message;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
@@ -30,6 +33,7 @@ use crate::listing::Sight;
 use crate::lock;
 use crate::protocol::{Answered, Fault, FaultKind, Request};
 use crate::tenure::Tenure;
+use admissions::Admissions;
 use copying::{Copier, Snapshot};
 use dispatch::Dispatcher;
 use requests::Waiter;
@@ -117,6 +121,7 @@ struct Owner {
     unstored: VecDeque<Unstored>,
     copier: Copier,
     dispatcher: Dispatcher,
+    admissions: Admissions,
     waiters: Vec<Waiter>,
     sight: Arc<Mutex<Sight>>,
 }
@@ -152,7 +157,11 @@ pub(crate) async fn own(
                 timer.as_mut().reset(Instant::now() + LONGEST_SLEEP);
                 Box::pin(owner.on_timer()).await;
             }
-            Some(mail) = mailbox.recv() => Box::pin(owner.on_mail(mail)).await,
+            Some(admission) = owner.admissions.pending.next() => Box::pin(owner.on_admitted(admission)).await,
+            Some(mail) = mailbox.recv() => {
+                let bytes = owner.counted.1 + mail.bytes();
+                crate::routing::await_without_stalling(bytes, Box::pin(owner.on_mail(mail))).await;
+            }
         }
         owner.count_memory();
         owner.dispatch();
@@ -189,6 +198,7 @@ impl Owner {
             timers_rest_until_ms: 0,
             unstored: VecDeque::new(),
             dispatcher: Dispatcher::default(),
+            admissions: Admissions::default(),
             waiters: Vec::new(),
             sight,
         }
@@ -269,7 +279,7 @@ impl Owner {
         let goal = self.goal.as_mut().map_err(|fault| fault.clone())?;
         catch_unwind(AssertUnwindSafe(|| decide(goal, context))).unwrap_or_else(|_| {
             tracing::error!(goal = self.id, "the core failed on a step, which is left out");
-            self.timers_rest_until_ms = context.now_ms + REST_AFTER_PANIC_MS;
+            self.timers_rest_until_ms = self.tenure.node.bus.now_ms() + REST_AFTER_PANIC_MS;
             let entries: Vec<Entry> = self.pages.iter().map(Page::decode).collect();
             **goal = Goal::replay(self.id.clone(), goal.definitions().clone(), &entries)
                 .expect("these entries were applied before");
@@ -288,6 +298,8 @@ impl Owner {
     async fn commit(&mut self, step: Step, blobs: Vec<(String, Bytes)>) {
         let act_now = step.deferrable && self.unstored.iter().all(|earlier| earlier.deferrable);
         if !step.entry.events.is_empty() {
+            self.admissions.settle(&step.entry);
+            self.note_probes(&step.entry);
             self.append(&step.entry, step.deferrable, blobs).await;
             self.trace(&step.entry);
         }
@@ -295,6 +307,16 @@ impl Owner {
             true => {}
             false if act_now => self.carry_out(step.effects),
             false => self.after_storing(Action::Effects(step.effects)),
+        }
+    }
+
+    fn note_probes(&self, entry: &Entry) {
+        for event in &entry.events {
+            if let Some(Kind::Scheduled(turn)) = &event.kind
+                && !turn.model.is_empty()
+            {
+                lock(&self.tenure.node.health).probed(&turn.model, entry.at_ms);
+            }
         }
     }
 

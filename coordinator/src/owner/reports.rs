@@ -7,12 +7,15 @@ use muster_bus::subjects::Route;
 use muster_bus::{Shelf, StoreError};
 use muster_proto::limits::is_name;
 use muster_proto::{
-    Attachment, Claim, Failure, HistoryPrefix, Holder, Prompt, Report, Ruling, Standing, TurnWork, report::Kind, ruling,
+    Attachment, Claim, Failure, HistoryPrefix, Holder, Message, Report, Ruling, Standing, TurnWork, report::Kind,
+    ruling,
 };
-use prost::Message;
+use prost::Message as _;
 use sha2::{Digest, Sha256};
 
+use super::prompts::fill_images;
 use super::{Owner, Respond};
+use crate::lock;
 use crate::operations::shelve;
 use crate::protocol::FaultKind;
 
@@ -53,6 +56,14 @@ impl Owner {
         finding: Finding,
         blobs: Vec<(String, bytes::Bytes)>,
     ) -> Option<Ruling> {
+        let attempt = self.goal.as_ref().ok().and_then(|goal| goal.attempt(key));
+        if let Some(model) = attempt.map(|attempt| attempt.model).filter(|model| !model.is_empty()) {
+            let mut health = lock(&self.tenure.node.health);
+            match &finding {
+                Finding::Failure(failure) => health.failed(model, &self.id, key.node, failure, self.now_ms()),
+                _ => health.answered(model),
+            }
+        }
         let Ok((standing, step)) = self.decide(|goal, context| Ok(goal.report(key, holder, finding, context))) else {
             return Some(ruling(Standing::Undecided));
         };
@@ -74,9 +85,24 @@ impl Owner {
         };
         self.dispatcher.hear_from_holder(&self.tenure, attempt);
         let work = match goal.work(key).filter(|_| claim.wants_work) {
-            Some(Work::Turn(prompt)) => {
+            Some(Work::Turn(mut prompt)) => {
                 let hashes = self.dispatcher.histories.entry(attempt.agent).or_default();
-                Some(ruling::Work::Turn(turn_work(prompt, hashes, claim.cached)))
+                hashes.follow(&prompt.messages);
+                // The start of the history is left out if the worker has it.
+                let cached = claim.cached.filter(|cached| hashes.prefix(cached.length).as_ref() == Some(cached));
+                let (cached, whole) =
+                    (cached.map_or(0, |cached| cached.length), hashes.prefix(prompt.messages.len() as u32));
+                let mut news = prompt.messages.split_off(cached as usize);
+                fill_images(&self.tenure.node.bus, &self.id, &mut news).await;
+                Some(ruling::Work::Turn(TurnWork {
+                    model: prompt.model,
+                    system: prompt.system.to_string(),
+                    tools: prompt.tools.to_vec(),
+                    cached,
+                    whole,
+                    messages: news.into_iter().map(Arc::unwrap_or_clone).collect(),
+                    max_output_tokens: prompt.max_output_tokens,
+                }))
             }
             Some(Work::Tool(mut work, files)) => {
                 for file in files {
@@ -98,26 +124,23 @@ impl Owner {
     }
 }
 
-/// Leaves out the start of the history if the worker has it. `hashes[n]` names its first `n + 1` messages.
-fn turn_work(prompt: Prompt, hashes: &mut Vec<[u8; 32]>, cached: Option<HistoryPrefix>) -> TurnWork {
-    for message in prompt.messages.iter().skip(hashes.len()) {
-        let before = hashes.last().copied().unwrap_or_default();
-        hashes.push(Sha256::new().chain_update(before).chain_update(message.encode_to_vec()).finalize().into());
+/// Each message of a history, with a hash that names it and all before it.
+#[derive(Default)]
+pub(super) struct RunningHashes(Vec<(Arc<Message>, [u8; 32])>);
+
+impl RunningHashes {
+    /// After a compaction, `history` shares little or nothing with the last one.
+    fn follow(&mut self, history: &[Arc<Message>]) {
+        let same = self.0.iter().zip(history).take_while(|((known, _), message)| Arc::ptr_eq(known, message)).count();
+        self.0.truncate(same);
+        for message in &history[same..] {
+            let before = self.0.last().map(|(_, hash)| *hash).unwrap_or_default();
+            let hash = Sha256::new().chain_update(before).chain_update(message.encode_to_vec()).finalize();
+            self.0.push((message.clone(), hash.into()));
+        }
     }
-    let prefix = |length: usize| {
-        let hash = hashes.get(length.checked_sub(1)?)?.to_vec().into();
-        Some(HistoryPrefix { length: length as u32, hash })
-    };
-    let cached = cached
-        .filter(|cached| prefix(cached.length as usize).as_ref() == Some(cached))
-        .map_or(0, |cached| cached.length);
-    TurnWork {
-        model: prompt.model,
-        system: prompt.system.to_string(),
-        tools: prompt.tools.to_vec(),
-        cached,
-        whole: prefix(prompt.messages.len()),
-        messages: prompt.messages.into_iter().skip(cached as usize).map(Arc::unwrap_or_clone).collect(),
-        max_output_tokens: prompt.max_output_tokens,
+
+    fn prefix(&self, length: u32) -> Option<HistoryPrefix> {
+        Some(HistoryPrefix { length, hash: self.0.get((length as usize).checked_sub(1)?)?.1.to_vec().into() })
     }
 }

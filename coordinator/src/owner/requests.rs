@@ -62,6 +62,7 @@ impl Owner {
                 let missing = || FaultKind::NotFound.because(format!("The goal has no finished task {task}."));
                 Ok(Response::Text(goal.result(task).ok_or_else(missing)?.to_owned()))
             }),
+            Request::Prompt { task } => Box::pin(self.request_of(task)).await,
             Request::File { name } => self.read(|goal| {
                 let missing = || FaultKind::NotFound.because("The goal has no file of that name.");
                 Ok(Response::File(goal.file(&name).ok_or_else(missing)?.clone()))

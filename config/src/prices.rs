@@ -1,37 +1,29 @@
 //! List prices of common hosted models, from the table that `prices/generate.py` writes.
 
+use muster_agent::definitions::Price;
 use regex::Regex;
-use reqwest::Url;
+use url::Url;
 
 const TABLE: &str = include_str!("../prices/prices.tsv");
 
-/// Prices are in US dollars a million tokens. Where one depends on the hour or the prompt's length, it is the highest.
+/// Where a price depends on the hour or the prompt's length, it is the highest.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct KnownModel {
-    pub input: f64,
-    pub output: f64,
-    pub cache_read: f64,
-    pub cache_write: f64,
-    pub context_tokens: Option<u64>,
+pub(crate) struct KnownModel {
+    pub(crate) price: Price,
+    pub(crate) context_tokens: Option<u64>,
 }
 
 /// A model is known only at its provider's own host: a gateway or a local server may charge anything.
-/// This searches the table, so keep the answer.
-pub fn known_model(base_url: &str, model: &str) -> Option<KnownModel> {
-    let url = Url::parse(base_url).ok()?;
+pub(crate) fn known_model(url: &Url, model: &str) -> Option<KnownModel> {
     // Gemini lists its models with this prefix, and takes them either way.
     let name = model.strip_prefix("models/").unwrap_or(model).to_lowercase();
     let [.., context, input, output, cache_read, cache_write] = rows().find(|[host, names, pattern, ..]| {
         let fits_pattern = || !pattern.is_empty() && Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(&name));
         url.host_str() == Some(host) && (names.split_terminator(',').any(|known| known == name) || fits_pattern())
     })?;
-    Some(KnownModel {
-        input: input.parse().ok()?,
-        output: output.parse().ok()?,
-        cache_read: cache_read.parse().ok()?,
-        cache_write: cache_write.parse().ok()?,
-        context_tokens: context.parse().ok(),
-    })
+    let [input, output, cache_read, cache_write] = [input, output, cache_read, cache_write].map(|usd| usd.parse().ok());
+    let price = Price { input: input?, output: output?, cache_read: cache_read?, cache_write: cache_write? };
+    Some(KnownModel { price, context_tokens: context.parse().ok() })
 }
 
 fn rows() -> impl Iterator<Item = [&'static str; 8]> {
@@ -44,6 +36,10 @@ mod tests {
 
     const OPENAI: &str = "https://api.openai.com/v1";
 
+    fn known_model(url: &str, model: &str) -> Option<KnownModel> {
+        super::known_model(&url.parse().unwrap(), model)
+    }
+
     #[test]
     fn every_row_is_usable_and_no_price_is_zero() {
         assert_eq!(rows().count(), TABLE.lines().filter(|line| !line.starts_with('#')).count());
@@ -55,15 +51,10 @@ mod tests {
 
     #[test]
     fn a_model_is_found_by_name_or_snapshot() {
-        let mini = KnownModel {
-            input: 0.15,
-            output: 0.6,
-            cache_read: 0.075,
-            cache_write: 0.15,
-            context_tokens: Some(128_000),
-        };
+        let price = Price { input: 0.15, output: 0.6, cache_read: 0.075, cache_write: 0.15 };
+        let mini = KnownModel { price, context_tokens: Some(128_000) };
         assert_eq!(known_model(OPENAI, "gpt-4o-mini"), Some(mini));
-        let haiku = known_model("https://api.anthropic.com", "claude-haiku-4-5-20251001").unwrap();
+        let haiku = known_model("https://api.anthropic.com", "claude-haiku-4-5-20251001").unwrap().price;
         assert_eq!((haiku.input, haiku.output, haiku.cache_read, haiku.cache_write), (1.0, 5.0, 0.1, 1.25));
     }
 
@@ -72,8 +63,8 @@ mod tests {
         let pro =
             known_model("https://generativelanguage.googleapis.com/v1beta/openai/", "models/gemini-3-pro-preview")
                 .unwrap();
-        assert_eq!((pro.input, pro.output), (4.0, 18.0));
-        assert_eq!(known_model("https://api.deepseek.com", "deepseek-v4-pro").unwrap().output, 3.96);
+        assert_eq!((pro.price.input, pro.price.output), (4.0, 18.0));
+        assert_eq!(known_model("https://api.deepseek.com", "deepseek-v4-pro").unwrap().price.output, 3.96);
     }
 
     #[test]
@@ -84,7 +75,6 @@ mod tests {
             (OPENAI, "whisper-1"),
             ("http://localhost:11434/v1", "gpt-4o-mini"),
             ("https://api.openai.com.example/v1", "gpt-4o-mini"),
-            ("", "gpt-4o-mini"),
         ] {
             assert_eq!(known_model(url, model), None, "{url} {model}");
         }

@@ -1,6 +1,6 @@
 """Writes prices.tsv, beside this file, from the installed `genai-prices` package.
 
-pip install --upgrade genai-prices && python models/prices/generate.py
+pip install --upgrade genai-prices && python config/prices/generate.py
 """
 
 import re
