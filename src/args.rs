@@ -142,6 +142,9 @@ pub(crate) enum Command {
         /// Print this task's whole result instead
         #[arg(long, value_name = "TASK", conflicts_with = "out")]
         result: Option<u32>,
+        /// Print the request that this turn sent to its model; for an agent, its latest [default: the latest turn]
+        #[arg(long, value_name = "TASK", conflicts_with_all = ["out", "result"])]
+        prompt: Option<Option<u32>>,
         #[command(flatten)]
         out: OutArgs,
     },
@@ -211,12 +214,12 @@ pub(crate) enum Command {
         /// The goal
         id: String,
     },
-    /// Save every goal in a file
+    /// Save every goal and long-term memory in a file
     Backup {
         /// The file to write
         file: PathBuf,
     },
-    /// Bring back the goals of a backup or an export
+    /// Bring back what a backup or an export holds
     Restore {
         /// The file to read
         file: PathBuf,
@@ -281,6 +284,12 @@ pub(crate) struct StartArgs {
     /// The agent to start with [default: coordinator, or the only one]
     #[arg(long, value_name = "NAME")]
     pub(crate) agent: Option<String>,
+    /// The end user whom the goal is for, and whose memories its agents use
+    #[arg(long, value_name = "NAME")]
+    pub(crate) user: Option<String>,
+    /// Text for a variable in the agents' instructions; may be repeated
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = variable)]
+    pub(crate) variables: Vec<(String, String)>,
     /// A rule in plain words for every agent; may be repeated
     #[arg(long = "constraint", value_name = "TEXT")]
     pub(crate) constraints: Vec<String>,
@@ -365,6 +374,11 @@ pub(crate) struct ListArgs {
 fn dollars(text: &str) -> Result<f64, &'static str> {
     let usd = text.parse().ok().filter(|usd: &f64| usd.is_finite() && *usd >= 0.0);
     usd.ok_or("give a number of US dollars, such as 0.50")
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let parts = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    parts.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("give a name and its value, such as city=Oslo")
 }
 
 fn positive() -> clap::builder::RangedI64ValueParser<u32> {

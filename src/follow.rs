@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use muster_proto::api::{Action, Goal, Request, Status};
+use muster_proto::api::{Action, Event, Goal, Request, Status, Text};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -64,19 +64,27 @@ pub(crate) async fn to_the_end(client: &Client, goal: &Goal, since: &str, out: O
 
 /// Returns when the goal has ended, or waits for a person who is not here to answer.
 async fn to_next_stop(client: &Client, goal: &Goal, since: &str) -> Result<Goal> {
-    let news = News::default();
+    let (news, progress, is_drawn) = (News::default(), Progress::since(since), screen::can_draw());
+    let drafts = progress.drafts.clone();
     let listen = async {
-        let on_event = |_: u64, _: &str| {
+        let on_text: &dyn Fn(Text) = &|piece| {
+            drafts.add(piece);
+            news.changed.notify_one();
+        };
+        let on_event = |_: u64, json: &str| {
+            if is_drawn && let Ok(event) = serde_json::from_str::<Event>(json) {
+                drafts.note(&event.kind);
+            }
             news.changed.notify_one();
             ControlFlow::Continue(())
         };
-        client.events(&goal.id, goal.last_event, on_event).await?;
+        client.events(&goal.id, goal.last_event, is_drawn.then_some(on_text), on_event).await?;
         news.ended.cancel();
         std::future::pending().await
     };
     tokio::select! {
         failed = listen => failed,
-        goal = keep_up(client, &goal.id, Progress::since(since), &news) => goal,
+        goal = keep_up(client, &goal.id, progress, &news) => goal,
     }
 }
 

@@ -99,13 +99,6 @@ fn section(api: &str, url: &str, model: &str, key: Option<&str>) -> String {
     let mut text =
         format!("[models.default]\napi = \"{api}\"\nbase_url = {}\nmodel = {}\n", Value::from(url), Value::from(model));
     text.extend(key.map(|key| format!("api_key_env = \"{key}\"   # the key itself stays in the environment\n")));
-    text.extend(muster_models::known_model(url, model).map(|known| {
-        let muster_models::KnownModel { input, output, cache_read, cache_write, .. } = known;
-        format!(
-            "# US dollars a million tokens\n\
-             price = {{ input = {input}, output = {output}, cache_read = {cache_read}, cache_write = {cache_write} }}\n"
-        )
-    }));
     text
 }
 

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures_util::StreamExt;
-use muster_proto::api::{Answer, Goal, GoalPage, NewGoal, NewMessage, Task, Upload};
+use muster_proto::api::{Answer, Goal, GoalPage, MemoryCount, MemoryPage, NewGoal, NewMessage, Task, Text, Upload};
 use muster_proto::limits::is_name;
 use reqwest::Method;
 use serde::Serialize;
@@ -101,6 +101,10 @@ impl Client {
         self.fetch(about(Method::GET, id, &["tasks", &task.to_string(), "result"])?).await
     }
 
+    pub(crate) async fn prompt(&self, id: &str, turn: u32) -> Result<Bytes> {
+        self.fetch(about(Method::GET, id, &["tasks", &turn.to_string(), "prompt"])?).await
+    }
+
     pub(crate) async fn file(&self, id: &str, name: &str) -> Result<Bytes> {
         self.fetch(about(Method::GET, id, &["files", name])?).await
     }
@@ -111,6 +115,16 @@ impl Client {
 
     pub(crate) async fn import(&self, export: Bytes) -> Result<Goal> {
         self.fetch_json(Call::new(Method::POST, vec!["imports"]).with_body(export)).await
+    }
+
+    pub(crate) async fn memories(&self, cursor: Option<String>) -> Result<MemoryPage> {
+        let mut call = Call::new(Method::GET, vec!["memories"]);
+        call.query.extend(cursor.map(|cursor| ("cursor", cursor)));
+        self.fetch_json(call).await
+    }
+
+    pub(crate) async fn restore_memories(&self, page: &MemoryPage) -> Result<MemoryCount> {
+        self.fetch_json(Call::new(Method::POST, vec!["memories"]).with_body(json(page)?)).await
     }
 
     /// Up to `most` goals that pass `filter`, and whether there are more.
@@ -144,17 +158,24 @@ impl Client {
     }
 
     /// Gives `take` the id and JSON of each event after `after`, once each, until it breaks or the goal has ended.
+    /// `hear` gets the pieces of models' answers, as they are written.
     pub(crate) async fn events(
         &self,
         id: &str,
         mut after: u64,
+        hear: Option<&dyn Fn(Text)>,
         mut take: impl FnMut(u64, &str) -> ControlFlow<()>,
     ) -> Result<()> {
         loop {
-            let call = Call { last_event: Some(after), ..about(Method::GET, id, &["events"])? };
+            let query = vec![("text", hear.is_some().to_string())];
+            let call = Call { last_event: Some(after), query, ..about(Method::GET, id, &["events"])? };
             let mut retries = Retries::default();
             let mut events = SseByteStream::new(self.open(&call, &mut retries).await?.bytes_stream().boxed());
             while let Some(Ok(event)) = events.next().await {
+                if let (Some("text"), Some(json), Some(hear)) = (event.event.as_deref(), &event.data, hear) {
+                    serde_json::from_str(json).into_iter().for_each(hear);
+                    continue;
+                }
                 let Some(number) = event.id.and_then(|number| number.parse().ok()) else { continue };
                 after = number;
                 if take(number, event.data.as_deref().unwrap_or_default()).is_break() {

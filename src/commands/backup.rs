@@ -1,4 +1,4 @@
-//! `backup` and `restore`: one exported goal a line.
+//! `backup` and `restore`: each line is one exported goal, or a page of long-term memories.
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use futures_util::{StreamExt, stream};
+use muster_proto::api::MemoryPage;
 use muster_proto::limits::MAX_GOAL_BYTES;
 use tempfile::NamedTempFile;
 
@@ -29,9 +30,14 @@ pub(super) async fn backup(options: &Options, path: &Path) -> Result<Exit> {
     if path.metadata().is_ok_and(|there| !there.is_file()) {
         return Err(usage(format!("{} is not an ordinary file.", path.display())));
     }
+    if !folder.is_dir() {
+        return Err(usage(format!("There is no folder {}.", folder.display())));
+    }
     let mut file = BufWriter::new(NamedTempFile::new_in(folder).with_context(cannot_write)?);
-    let write = |export: &[u8]| file.write_all(export).and_then(|()| file.write_all(b"\n")).with_context(cannot_write);
-    let (saved, unreadable) = with_records(options, async |client| export_all(client, write).await).await?;
+    let mut write = |line: &[u8]| file.write_all(line).and_then(|()| file.write_all(b"\n")).with_context(cannot_write);
+    let save_all =
+        async |client: &Client| Ok((export_all(client, &mut write).await?, save_memories(client, &mut write).await?));
+    let ((saved, unreadable), memories) = with_records(options, save_all).await?;
     if unreadable > 0 && path.exists() {
         bail!(
             "{} was kept, as a new backup would lack {}: name another file.",
@@ -46,8 +52,32 @@ pub(super) async fn backup(options: &Options, path: &Path) -> Result<Exit> {
         File::open(folder)?.sync_all()
     };
     finish().with_context(cannot_write)?;
-    say(Tone::Plain, &format!("Saved {} in {}.", count(saved, "goal"), path.display()));
+    say(Tone::Plain, &format!("Saved {} in {}.", contents(saved, memories), path.display()));
     Ok(if unreadable == 0 { Exit::Success } else { Exit::Failure })
+}
+
+fn contents(goals: u64, memories: usize) -> String {
+    match memories {
+        0 => count(goals, "goal"),
+        1 => format!("{} and 1 memory", count(goals, "goal")),
+        _ => format!("{} and {memories} memories", count(goals, "goal")),
+    }
+}
+
+/// Gives how many were written.
+async fn save_memories(client: &Client, mut write: impl FnMut(&[u8]) -> Result<()>) -> Result<usize> {
+    let (mut cursor, mut saved) = (None, 0);
+    loop {
+        let mut page = client.memories(cursor).await.context("Cannot list the memories")?;
+        cursor = page.next.take();
+        if !page.memories.is_empty() {
+            write(&serde_json::to_vec(&page)?)?;
+            saved += page.memories.len();
+        }
+        if cursor.is_none() {
+            return Ok(saved);
+        }
+    }
 }
 
 /// Gives how many goals were written, and how many could not be read.
@@ -81,11 +111,15 @@ async fn export_all(client: &Client, mut write: impl FnMut(&[u8]) -> Result<()>)
     }
 }
 
+fn trimmed(line: &[u8]) -> &[u8] {
+    line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii()
+}
+
 pub(super) async fn restore(options: &Options, path: &Path) -> Result<Exit> {
     let cannot_read = |cause| usage(format!("Cannot read {}: {cause}.", path.display()));
     let mut file = BufReader::new(File::open(path).map_err(cannot_read)?);
     file.fill_buf().map_err(cannot_read)?;
-    let (mut restored, mut bad) = (0, 0);
+    let (mut restored, mut memories, mut bad) = (0, 0, 0);
     let import_all = async |Session { client, .. }: &Session| {
         for number in 1_u64.. {
             let (mut line, place) = (Vec::new(), format!("{}:{number}", path.display()));
@@ -94,13 +128,21 @@ pub(super) async fn restore(options: &Options, path: &Path) -> Result<Exit> {
                 length if length > MAX_GOAL_BYTES => bail!("{place}: The line is larger than any goal."),
                 _ => {}
             }
+            // One export, which a tool such as `jq` has spread over many lines.
+            if number == 1 && trimmed(&line) == b"{" {
+                file.by_ref().take(MAX_GOAL_BYTES as u64).read_to_end(&mut line).map_err(cannot_read)?;
+            }
             let line = bytes::Bytes::from(line);
-            let export = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&line).trim_ascii();
+            let export = trimmed(&line);
             if export.is_empty() {
                 continue;
             }
-            match client.import(line.slice_ref(export)).await {
-                Ok(_) => restored += 1,
+            let stored = match serde_json::from_slice::<MemoryPage>(export) {
+                Ok(page) => client.restore_memories(&page).await.map(|_| memories += page.memories.len()),
+                Err(_) => client.import(line.slice_ref(export)).await.map(|_| restored += 1),
+            };
+            match stored {
+                Ok(()) => {}
                 Err(fault) if matches!(Refusal::status_of(&fault), Some(400 | 409 | 410 | 413 | 422)) => {
                     say(Tone::Bad, &format!("{place}: {fault}"));
                     bad += 1;
@@ -118,6 +160,6 @@ pub(super) async fn restore(options: &Options, path: &Path) -> Result<Exit> {
     };
     Session::hold(Server::new(options, Need::Changes), import_all).await?;
     let refused = if bad > 0 { format!("; {} could not be", count(bad, "line")) } else { String::new() };
-    say(Tone::Plain, &format!("Restored {}{refused}.", count(restored, "goal")));
+    say(Tone::Plain, &format!("Restored {}{refused}.", contents(restored, memories)));
     Ok(if bad == 0 { Exit::Success } else { Exit::Failure })
 }

@@ -4,10 +4,11 @@ use std::io::IsTerminal;
 use std::ops::ControlFlow;
 
 use anyhow::Result;
-use muster_proto::api::{Event, Goal};
+use muster_proto::api::Goal;
 use muster_proto::event::Kind;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin};
 
+use super::goal::Outage;
 use crate::args::{GoalArgs, StartArgs};
 use crate::client::{Client, Refusal, Server};
 use crate::exit::{Exit, usage};
@@ -39,8 +40,9 @@ impl Speaker {
 }
 
 pub(super) async fn chat(server: Server, mut id: Option<String>, mut start: StartArgs) -> Result<Exit> {
-    if id.is_some() && (start.agent.is_some() || !start.constraints.is_empty()) {
-        return Err(usage("A saved conversation keeps its agent and constraints."));
+    let StartArgs { agent, user, variables, constraints, extras: _ } = &start;
+    if id.is_some() && (agent.is_some() || user.is_some() || !variables.is_empty() || !constraints.is_empty()) {
+        return Err(usage("A saved conversation keeps its agent, user, variables and constraints."));
     }
     let is_person = std::io::stdin().is_terminal();
     let mut speaker = Speaker((!is_person).then(|| BufReader::new(tokio::io::stdin()).lines()));
@@ -64,7 +66,7 @@ pub(super) async fn chat(server: Server, mut id: Option<String>, mut start: Star
         {
             let sent = match &id {
                 Some(id) => start.extras.send(client, id, Some(said)).await,
-                None => GoalArgs { goal: said, id: None, start: start.clone() }.submit(client).await,
+                None => GoalArgs { goal: said, id: None, start: start.clone() }.submit(client, Outage::Fails).await,
             };
             match sent {
                 Ok(goal) => {
@@ -89,7 +91,7 @@ pub(super) async fn chat(server: Server, mut id: Option<String>, mut start: Star
 /// Shows what was said so far.
 async fn retell(client: &Client, goal: &Goal) -> Result<()> {
     let tell = |number: u64, json: &str| {
-        match serde_json::from_str(json).map(|event: Event| event.kind) {
+        match serde_json::from_str(json).and_then(serde_json::from_value) {
             Ok(Kind::Opened(first)) if first.node == 0 => say(Tone::Busy, &format!("{PROMPT}{}", first.input)),
             Ok(Kind::Messaged(message)) if !message.input.is_empty() => {
                 say(Tone::Busy, &format!("\n{PROMPT}{}", message.input));
@@ -99,5 +101,5 @@ async fn retell(client: &Client, goal: &Goal) -> Result<()> {
         }
         if number < goal.last_event { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
-    client.events(&goal.id, 0, tell).await
+    client.events(&goal.id, 0, None, tell).await
 }

@@ -25,6 +25,14 @@ pub(super) fn text(operand: &str) -> Result<String> {
     Ok(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']).to_owned())
 }
 
+/// What a goal does if its model cannot be reached before its first answer.
+#[derive(PartialEq)]
+pub(super) enum Outage {
+    /// Someone is watching, and the address is most likely wrong.
+    Fails,
+    Waits,
+}
+
 impl GoalArgs {
     /// Before anything is started.
     fn read(&mut self) -> Result<()> {
@@ -35,7 +43,7 @@ impl GoalArgs {
         }
     }
 
-    pub(super) async fn submit(self, client: &Client) -> Result<Goal> {
+    pub(super) async fn submit(self, client: &Client, outage: Outage) -> Result<Goal> {
         let Self { goal: input, id, start } = self;
         let new = NewGoal {
             input: input.as_str().into(),
@@ -44,6 +52,9 @@ impl GoalArgs {
             limits: start.extras.limits(),
             files: client.upload(&start.extras.files).await?,
             constraints: start.constraints,
+            user: start.user,
+            variables: start.variables.into_iter().map(|(name, value)| (name, value.into())).collect(),
+            fail_fast: outage == Outage::Fails,
         };
         let goal = client.submit(new).await?;
         // Another goal's answer must not pass for this one's.
@@ -58,7 +69,7 @@ impl GoalArgs {
 pub(crate) async fn run(server: Server, mut args: GoalArgs, out: Option<&Path>) -> Result<Exit> {
     args.read()?;
     Session::hold(server, async |session| {
-        let goal = args.submit(&session.client).await?;
+        let goal = args.submit(&session.client, Outage::Fails).await?;
         say(Tone::Faint, &format!("Goal {}", goal.id));
         session.resumes_with("watch", &goal.id);
         mention_other_goals(&session.client, &goal).await?;
@@ -82,7 +93,9 @@ async fn mention_other_goals(client: &Client, own: &Goal) -> Result<()> {
 
 pub(super) async fn submit(options: &Options, mut args: GoalArgs) -> Result<Exit> {
     args.read()?;
-    let submit = async |Session { client, .. }: &Session| Ok((args.submit(client).await?, client.is_lasting().await?));
+    let submit = async |Session { client, .. }: &Session| {
+        Ok((args.submit(client, Outage::Waits).await?, client.is_lasting().await?))
+    };
     let (goal, is_served) = Session::hold(Server::new(options, Need::Changes), submit).await?;
     if options.json { screen::print_json(&goal) } else { screen::print(&goal.id) }?;
     if !is_served && !goal.status.has_ended() {

@@ -27,7 +27,10 @@ pub(crate) async fn dispatch(Cli { command, options }: Cli) -> Result<Exit> {
         Command::Submit(goal) => goal::submit(options, goal).await,
         Command::Watch { id, out } => goal::watch(options, &id, out.out.as_deref()).await,
         Command::Goals(list) => records::goals(options, list).await,
-        Command::Show { id, result, out } => records::show(options, &id, result, out.out.as_deref()).await,
+        Command::Show { id, prompt: Some(task), .. } => records::prompt(options, &id, task).await,
+        Command::Show { id, result, out, prompt: None } => {
+            records::show(options, &id, result, out.out.as_deref()).await
+        }
         Command::Export { id } => records::export(options, &id).await,
         Command::Delete { id } => records::delete(options, &id).await,
         Command::Approve { target, arguments, reason } => {

@@ -3,14 +3,16 @@
 use std::path::Path;
 
 use anyhow::Result;
+use muster_proto::NodeKind;
+use muster_proto::api::Task;
 
 use crate::args::{ListArgs, Options};
 use crate::client::{Client, Need, Server};
-use crate::exit::Exit;
+use crate::exit::{Exit, usage};
 use crate::files;
 use crate::session::Session;
-use crate::terminal::report;
 use crate::terminal::screen::{self, Tone, say};
+use crate::terminal::{hints, report};
 
 pub(super) async fn with_records<T>(options: &Options, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
     Session::hold(Server::new(options, Need::Records), async |session| work(&session.client).await).await
@@ -56,6 +58,23 @@ pub(super) async fn show(options: &Options, id: &str, result: Option<u32>, out: 
             screen::print(&report::state(options, &goal, &tasks))?;
         }
     }
+    Ok(Exit::Success)
+}
+
+pub(super) async fn prompt(options: &Options, id: &str, task: Option<u32>) -> Result<Exit> {
+    let is_meant = |turn: &Task| task.is_none_or(|task| turn.id == task || turn.parent == Some(task));
+    let prompt = with_records(options, async |client| {
+        let mut turns = client.tasks(id).await?.into_iter().filter(|task| task.kind == NodeKind::Turn);
+        match (turns.rfind(|turn| turn.attempts > 0 && is_meant(turn)), task) {
+            (Some(turn), _) => client.prompt(id, turn.id).await,
+            (None, None) => Err(usage(format!("Goal {id} has sent nothing to a model."))),
+            (None, Some(task)) => {
+                let show = hints::command(options, "show", &[id], &[]);
+                Err(usage(format!("Task {task} has sent nothing to a model: `{show}` lists the turns.")))
+            }
+        }
+    });
+    screen::print_data(&prompt.await?)?;
     Ok(Exit::Success)
 }
 

@@ -3,7 +3,8 @@
 use std::ops::ControlFlow;
 
 use anyhow::Result;
-use muster_proto::api::{Answer, Goal, NewMessage};
+use muster_proto::RequestKind::{self, Approval, OutcomeUnknown, Question};
+use muster_proto::api::{Answer, Goal, NewMessage, Request};
 use serde_json::Value;
 
 use super::goal::text;
@@ -42,9 +43,26 @@ async fn steer(
     .await
 }
 
+/// The request, if it is open. If it is not of one of these `kinds`, the error has the commands that do settle it.
+async fn open_request(client: &Client, id: &str, request: &str, kinds: &[RequestKind]) -> Result<Option<Request>> {
+    match client.goal(id).await?.requests.into_iter().find(|open| open.id == request) {
+        Some(open) if !kinds.contains(&open.kind) => {
+            let commands = hints::answers(client.options(), id, &open);
+            Err(usage(format!("{request} takes another kind of answer:\n{commands}")))
+        }
+        open => Ok(open),
+    }
+}
+
 pub(super) async fn decide(options: &Options, target: RequestArgs, answer: Answer) -> Result<Exit> {
-    let done = if answer.approve == Some(true) { "Approved." } else { "Denied." };
-    steer(options, target.follow, done, async |client| client.answer(&target.id, &target.request, &answer).await).await
+    let RequestArgs { id, request, follow } = target;
+    let (done, kinds): (_, &[_]) =
+        if answer.approve == Some(true) { ("Approved.", &[Approval]) } else { ("Denied.", &[Approval, Question]) };
+    steer(options, follow, done, async |client| {
+        open_request(client, &id, &request, kinds).await?;
+        client.answer(&id, &request, &answer).await
+    })
+    .await
 }
 
 /// With no value, it is a retry.
@@ -53,9 +71,10 @@ pub(super) async fn answer(options: &Options, target: RequestArgs, value: Option
     let typed = value.as_deref().map(text).transpose()?;
     steer(options, follow, "Answered.", async |client| {
         let Some(typed) = typed else {
+            open_request(client, &id, &request, &[OutcomeUnknown]).await?;
             return client.answer(&id, &request, &Answer { retry: Some(true), ..Answer::default() }).await;
         };
-        let open = client.goal(&id).await?.requests.into_iter().find(|open| open.id == request);
+        let open = open_request(client, &id, &request, &[Question, OutcomeUnknown]).await?;
         // Text of the wrong type is sent as it is, and the coordinator says why it does not fit.
         let value = open.and_then(|open| form::read(&typed, &open.schema?)).unwrap_or(Value::String(typed));
         client.answer(&id, &request, &Answer { value: Some(value), ..Answer::default() }).await
@@ -90,7 +109,7 @@ pub(super) async fn cancel(options: &Options, id: &str, wait: bool) -> Result<Ex
         if goal.status.has_ended() || !wait && !client.is_hosting().await? {
             return Ok(goal);
         }
-        client.events(id, goal.last_event, |_, _| ControlFlow::Continue(())).await?;
+        client.events(id, goal.last_event, None, |_, _| ControlFlow::Continue(())).await?;
         client.goal(id).await
     });
     let goal = goal.await?;

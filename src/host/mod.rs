@@ -176,7 +176,7 @@ impl Host {
             coordinator.drain(deadline.saturating_duration_since(Instant::now())).await;
             serving.end().await;
         }
-        let _ = timeout(PARTING_TIME, self.nats.flush()).await;
+        let _ = timeout(PARTING_TIME, self.nats.leave()).await;
         if let Some(local_nats) = self.local_nats {
             local_nats.stop().await;
         }

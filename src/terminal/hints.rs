@@ -38,7 +38,7 @@ pub(crate) fn command(options: &Options, verb: &str, operands: &[&str], flags: &
 }
 
 /// The commands that settle a request, one a line.
-pub(super) fn answers(options: &Options, goal: &str, request: &Request) -> String {
+pub(crate) fn answers(options: &Options, goal: &str, request: &Request) -> String {
     let ways: &[(&str, &[&str])] = match request.kind {
         RequestKind::Approval => &[("approve", &[]), ("deny", &["--reason", "WHY"])],
         RequestKind::Question if request.schema.is_some() => &[("answer", &["--value", "JSON"])],

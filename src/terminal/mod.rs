@@ -1,5 +1,6 @@
 //! All that a person reads and types. Text reaches a terminal only through [`screen`], which makes it harmless.
 
+pub(crate) mod drafts;
 pub(crate) mod form;
 pub(crate) mod hints;
 pub(crate) mod input;

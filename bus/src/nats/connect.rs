@@ -1,5 +1,5 @@
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_nats::{ConnectErrorKind, ConnectOptions, Event, ServerAddr};
@@ -36,9 +36,10 @@ impl Nats {
             servers.map_err(|_| ConnectError("The NATS address is not a URL such as nats://HOST:4222.".to_owned()))?;
         let place =
             servers.iter().map(|server| format!("{}:{}", server.host(), server.port())).collect::<Vec<_>>().join(", ");
-        let disturbed_ms = Arc::new(AtomicU64::new(0));
+        let (disturbed_ms, is_leaving) = (Arc::<AtomicU64>::default(), Arc::<AtomicBool>::default());
         let addresses: Vec<ServerAddr> = servers.iter().filter_map(without_credentials).collect();
-        let client = settings(options, &servers, disturbed_ms.clone()).connect(addresses).await.map_err(|fault| {
+        let settings = settings(options, &servers, disturbed_ms.clone(), is_leaving.clone());
+        let client = settings.connect(addresses).await.map_err(|fault| {
             ConnectError(match fault.kind() {
                 ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => {
                     format!("NATS at {place} refused the credentials.")
@@ -66,6 +67,7 @@ impl Nats {
             namespace: options.namespace.clone(),
             replicas,
             disturbed_ms,
+            is_leaving,
         })
     }
 }
@@ -77,7 +79,12 @@ fn without_credentials(server: &ServerAddr) -> Option<ServerAddr> {
     ServerAddr::from_url(url).ok()
 }
 
-fn settings(options: &NatsOptions, servers: &[ServerAddr], disturbed_ms: Arc<AtomicU64>) -> ConnectOptions {
+fn settings(
+    options: &NatsOptions,
+    servers: &[ServerAddr],
+    disturbed_ms: Arc<AtomicU64>,
+    is_leaving: Arc<AtomicBool>,
+) -> ConnectOptions {
     let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
     let settings = match servers.iter().find_map(|server| Some((server.username()?, server.password()))) {
         Some((user, Some(password))) => ConnectOptions::with_user_and_password(decode(user), decode(password)),
@@ -95,6 +102,7 @@ fn settings(options: &NatsOptions, servers: &[ServerAddr], disturbed_ms: Arc<Ato
         .event_callback(move |event| {
             let was_disturbed = disturbed_ms.load(Relaxed) > 0;
             match event {
+                _ if is_leaving.load(Relaxed) => {}
                 Event::Connected if !was_disturbed => {}
                 Event::Connected | Event::Disconnected | Event::LameDuckMode => {
                     disturbed_ms.store(now_ms(), Relaxed);

@@ -7,7 +7,7 @@ mod storage;
 mod streams;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_nats::{Client, HeaderMap};
@@ -31,6 +31,7 @@ pub struct Nats {
     replicas: usize,
     /// When NATS last failed us.
     disturbed_ms: Arc<AtomicU64>,
+    is_leaving: Arc<AtomicBool>,
 }
 
 fn now_ms() -> u64 {
@@ -52,8 +53,9 @@ impl Nats {
         StoreError::Unavailable(fault.to_string())
     }
 
-    /// Sends what is still buffered, for a process that is about to exit.
-    pub async fn flush(&self) {
+    /// Sends what is still buffered, for a process that is about to exit. A lost connection is then no news.
+    pub async fn leave(&self) {
+        self.is_leaving.store(true, Relaxed);
         let _ = tokio::time::timeout(Duration::from_secs(1), self.outbox.flush()).await;
     }
 }
