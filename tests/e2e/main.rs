@@ -3,9 +3,11 @@
 #![allow(clippy::unwrap_used)]
 
 mod chaos;
+mod cli;
 mod control;
 mod crashes;
 mod demo;
+mod docs;
 mod harness;
 mod real_model;
 mod smoke;

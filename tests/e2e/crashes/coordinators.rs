@@ -182,3 +182,21 @@ async fn goals_keep_their_prompts_while_every_process_is_replaced() {
     cluster.api.run("new look").await;
     assert!(shop.model.requests().last().unwrap().system.contains("second edition"));
 }
+
+#[tokio::test]
+async fn a_tool_that_a_redeploy_takes_away_is_refused_to_a_goal_that_began_with_it() {
+    let shop = Shop::open(receipt);
+    let mut cluster = Cluster::start(shop.project("")).await;
+    let waiting = cluster.api.run(order("g refund pay look")).await;
+
+    cluster.project.write("muster.toml", CONFIG.replace(r#""pay", "#, ""));
+    cluster.restart_everything().await;
+    cluster.api.answer("g", &waiting.requests[0].id, json!({"approve": true})).await;
+
+    let output = cluster.api.output("g").await;
+    assert!(
+        output.starts_with("refund(g.0),") && output.contains("`pay`") && output.ends_with(",look(g.2)"),
+        "{output}"
+    );
+    assert!(shop.tools.calls_to("pay").is_empty());
+}

@@ -2,6 +2,7 @@
 //!
 //! - [`Project`] is a temporary folder with a `muster.toml`, and runs `muster` commands in it.
 //! - [`Cluster`] is NATS, coordinators and workers for a project, and [`Api`] is a coordinator's client.
+//! - [`Terminal`] runs a command on a pseudo-terminal, and keeps its screen.
 //! - [`MockModel`] and [`ToolServer`] answer from scripts, and record what they were asked.
 //!
 //! A failed test prints the end of each process's output. No process or file outlives its test, even a killed one.
@@ -14,6 +15,7 @@ mod process;
 mod project;
 mod roster;
 pub(crate) mod shop;
+mod terminal;
 mod tools;
 
 pub(crate) use std::time::{Duration, Instant};
@@ -26,11 +28,12 @@ pub(crate) use rustix::process::Signal;
 pub(crate) use serde_json::{Value, json};
 
 pub(crate) use api::{Api, Response};
-pub(crate) use cluster::{Cluster, Coordinator};
+pub(crate) use cluster::Cluster;
 pub(crate) use host::{Host, free_port};
 pub(crate) use nats::Nats;
 pub(crate) use process::{Janitor, Output, Process};
 pub(crate) use project::{Project, TOKEN};
+pub(crate) use terminal::Terminal;
 pub(crate) use tools::{ToolCall, ToolGate, ToolReply, ToolServer};
 
 /// How long anything may take, on a busy machine.
@@ -54,6 +57,7 @@ pub(crate) async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 }
 
 /// Prints even if the test passes.
+#[allow(clippy::explicit_write, reason = "the test runner captures `eprintln!`")]
 pub(crate) fn notice(text: &str) {
     use std::io::Write;
     writeln!(std::io::stderr(), "{text}").unwrap();

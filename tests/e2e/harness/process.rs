@@ -72,10 +72,6 @@ impl Process {
         Self { command, child, logs }
     }
 
-    pub(crate) fn pid(&self) -> u32 {
-        self.child.id()
-    }
-
     /// Writes to its input, if the command was given `Stdio::piped()`.
     pub(crate) fn type_in(&mut self, text: &str) {
         std::io::Write::write_all(self.child.stdin.as_mut().unwrap(), text.as_bytes()).unwrap();

@@ -60,6 +60,7 @@ async fn the_largest_arguments_and_result_pass_through_a_coordinator_that_is_not
     assert!(tools.calls().iter().map(|call| &call.body).eq([&arguments]));
     let call = cluster.api.task_when(&id, |task| task.name == "echo").await;
     assert!(cluster.api.result(&id, call.id).await == arguments);
+    assert!(!cluster.coordinators[0].stderr().contains("is gone"), "a busy owner was taken for dead");
     cluster.coordinators[1].kill();
     assert!(cluster.api.result(&id, call.id).await == arguments);
 }

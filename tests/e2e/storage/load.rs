@@ -81,3 +81,28 @@ async fn a_goal_of_ten_thousand_tasks_does_not_starve_small_ones() {
         TASKS + 6
     );
 }
+
+#[tokio::test]
+async fn bodies_under_way_have_a_budget_which_a_sender_that_leaves_gives_back() {
+    let shop = Shop::open(receipt);
+    let cluster = Cluster::start(shop.project("")).await;
+    let head = format!(
+        "POST /v1/imports HTTP/1.1\r\nHost: muster\r\nAuthorization: Bearer {TOKEN}\r\nExpect: 100-continue\r\n\
+         Content-Length: {}\r\n\r\n",
+        muster_proto::limits::MAX_GOAL_BYTES
+    );
+    let mut slow = std::net::TcpStream::connect(cluster.api.url.trim_start_matches("http://")).unwrap();
+    let mut go_on = [0; 12];
+    std::io::Write::write_all(&mut slow, head.as_bytes()).unwrap();
+    std::io::Read::read_exact(&mut slow, &mut go_on).unwrap();
+    assert_eq!(&go_on, b"HTTP/1.1 100");
+
+    let refused = cluster.api.post("/v1/goals", order("g look")).await;
+    refused.problem(429);
+    assert_eq!(refused.headers["retry-after"], "1");
+
+    let mut run = cluster.project.spawn(cluster.project.muster(&["run", "g look"]));
+    run.printed("Still trying").await;
+    drop(slow);
+    assert_eq!(run.finish().await.success().stdout, "look(g.0)\n");
+}
