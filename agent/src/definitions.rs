@@ -3,13 +3,14 @@
 //! A goal stores the definitions it started with, so their JSON form is a stored format.
 
 use indexmap::{IndexMap, IndexSet};
-use muster_proto::{EffectClass, Limits};
+use muster_proto::Limits;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::expression::Expression;
 use crate::schema::Schema;
 use crate::template::Template;
+use crate::tools::{Source, Tool, names_tool};
 
 pub const DEFAULT_POOL: &str = "default";
 pub const DEFAULT_AGENT: &str = "coordinator";
@@ -19,6 +20,9 @@ pub struct Definitions {
     pub models: IndexMap<String, Model>,
     pub agents: IndexMap<String, Agent>,
     pub tools: IndexMap<String, Tool>,
+    /// What goes by each name whose tools only a worker knows.
+    #[serde(default)]
+    pub sources: IndexMap<String, Source>,
     /// Checked in this order before each call.
     pub guards: IndexMap<String, Rule>,
     /// Run in this order after each result.
@@ -40,25 +44,27 @@ impl Definitions {
     /// The pool of each tool and agent, with repeats.
     pub fn pools(&self) -> impl Iterator<Item = &str> {
         let agents = self.agents.values().map(|agent| agent.pool.as_str());
-        self.tools.values().map(|tool| tool.pool.as_str()).chain(agents)
+        let sources = self.sources.values().map(|source| source.pool.as_str());
+        self.tools.values().map(|tool| tool.pool.as_str()).chain(sources).chain(agents)
     }
 
-    /// The agents with a model among `agent` and all that it can reach.
-    pub(crate) fn model_agents_from<'a>(&'a self, agent: &'a str) -> Vec<(&'a str, &'a ModelAgent)> {
-        let (mut reached, mut found) = (IndexSet::from([agent]), Vec::new());
+    /// `agent` and all that it can reach.
+    pub(crate) fn agents_from<'a>(&'a self, agent: &'a str) -> Vec<(&'a str, &'a Agent)> {
+        let mut reached = IndexSet::from([agent]);
         let mut next = 0;
         while let Some(&name) = reached.get_index(next) {
             next += 1;
             match self.agents.get(name).map(|agent| &agent.behaviour) {
-                Some(Behaviour::Model(agent)) => {
-                    reached.extend(agent.agents.iter().map(String::as_str));
-                    found.push((name, agent));
-                }
+                Some(Behaviour::Model(agent)) => reached.extend(agent.agents.iter().map(String::as_str)),
                 Some(Behaviour::Workflow(workflow)) => reached.extend(workflow.steps.iter().filter_map(Step::agent)),
                 None => {}
             }
         }
-        found
+        reached.into_iter().filter_map(|name| Some((name, self.agents.get(name)?))).collect()
+    }
+
+    pub(crate) fn model_agents_from<'a>(&'a self, agent: &'a str) -> Vec<(&'a str, &'a ModelAgent)> {
+        self.agents_from(agent).into_iter().filter_map(|(name, agent)| Some((name, agent.with_model()?))).collect()
     }
 
     /// A model without a price that `agent`, or any agent that it can reach, uses.
@@ -122,6 +128,28 @@ pub struct Agent {
 }
 
 impl Agent {
+    /// With nothing else set.
+    pub fn of(behaviour: Behaviour) -> Self {
+        let (description, limits, caps) = Default::default();
+        Self {
+            description,
+            pool: DEFAULT_POOL.to_owned(),
+            limits,
+            caps,
+            output_schema: None,
+            done_when: None,
+            behaviour,
+        }
+    }
+
+    /// The tools that it may call for its own work. `NAME.*` stands for a whole family.
+    pub fn tools(&self) -> Vec<&str> {
+        match &self.behaviour {
+            Behaviour::Model(agent) => agent.tools.iter().map(String::as_str).collect(),
+            Behaviour::Workflow(workflow) => workflow.steps.iter().filter_map(Step::tool).collect(),
+        }
+    }
+
     pub fn with_model(&self) -> Option<&ModelAgent> {
         match &self.behaviour {
             Behaviour::Model(agent) => Some(agent),
@@ -140,7 +168,11 @@ pub enum Behaviour {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct ModelAgent {
+    /// For an external agent, its own name.
     pub model: String,
+    /// Its turns are taken by a worker in code, and not by a model that Muster calls.
+    #[serde(default)]
+    pub external: bool,
     /// Tried in this order when `model` fails.
     #[serde(default)]
     pub fallbacks: Vec<String>,
@@ -169,7 +201,7 @@ pub struct ModelAgent {
 impl ModelAgent {
     /// In order of preference.
     pub fn models(&self) -> impl Iterator<Item = &str> {
-        std::iter::once(&self.model).chain(&self.fallbacks).map(String::as_str)
+        std::iter::once(&self.model).chain(&self.fallbacks).map(String::as_str).filter(|_| !self.external)
     }
 }
 
@@ -238,6 +270,13 @@ pub struct Step {
 }
 
 impl Step {
+    fn tool(&self) -> Option<&str> {
+        match &self.target {
+            Target::Tool(name) => Some(name),
+            Target::Agent(_) => None,
+        }
+    }
+
     pub fn agent(&self) -> Option<&str> {
         match &self.target {
             Target::Agent(name) => Some(name),
@@ -262,31 +301,6 @@ pub enum DoneWhen {
     Tool(String),
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Tool {
-    pub description: String,
-    pub parameters: Schema,
-    pub effect: EffectClass,
-    /// Whether a call needs a person's approval. Sees [`crate::variables::GUARD`].
-    pub approval: Condition,
-    /// How long an approval stays open.
-    pub approval_timeout_ms: Option<u64>,
-    /// Further attempts after a passing fault, if the effect class allows any.
-    pub retries: u32,
-    /// Whether its results may hold text from outsiders.
-    pub untrusted: bool,
-    #[serde(default)]
-    pub rate: Rate,
-    pub pool: String,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum Condition {
-    Fixed(bool),
-    Expression(Expression),
-}
-
 /// A guard or a hook. Its expressions see [`crate::variables::GUARD`] or [`crate::variables::HOOK`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Rule {
@@ -304,7 +318,8 @@ impl Rule {
     }
 
     pub fn covers(&self, agent: &str, tool: &str) -> bool {
-        self.covers_agent(agent) && self.tools.as_ref().is_none_or(|tools| tools.iter().any(|name| name == tool))
+        self.covers_agent(agent)
+            && self.tools.as_ref().is_none_or(|tools| tools.iter().any(|name| names_tool(name, tool)))
     }
 }
 

@@ -16,10 +16,11 @@ mod template;
 #[cfg(test)]
 mod tests;
 pub mod text;
+pub mod tools;
 pub mod variables;
 mod view;
 
-pub use decide::{AttemptKey, Context, Effect, Finding, Input, Outage, Outages, Refusal, Step};
+pub use decide::{AttemptKey, Context, Edit, Effect, Finding, Input, Outage, Outages, Output, Refusal, Step};
 pub use definitions::Definitions;
 pub use expression::Expression;
 pub use pattern::Pattern;
@@ -27,4 +28,4 @@ pub use quota::Quota;
 pub use schema::Schema;
 pub use state::{Goal, NodeId, ReplayError};
 pub use template::Template;
-pub use view::{AgentRun, Attempt, Work};
+pub use view::{AgentRun, Attempt, Supplies, Work};

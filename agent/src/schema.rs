@@ -18,6 +18,12 @@ impl Schema {
         &self.source
     }
 
+    /// Checks a text that is JSON or, where a string is wanted, plain text.
+    pub(crate) fn read(&self, text: &str) -> Result<(), String> {
+        let as_json = serde_json::from_str(text).map_err(|fault| format!("it is not JSON ({fault})"));
+        as_json.and_then(|value| self.check(&value)).or_else(|fault| self.check(&text.into()).map_err(|_| fault))
+    }
+
     /// The error names the first few faults and their places.
     pub fn check(&self, value: &Value) -> Result<(), String> {
         if self.validator.is_valid(value) {

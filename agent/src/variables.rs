@@ -25,3 +25,6 @@ pub const DONE_WHEN: &[&str] =
 pub const STEP: &[&str] = &["input", "inputs", "files", "steps", "caller", "user", "variables", "now"];
 /// A step with `for_each` sees these too, except in `for_each` itself.
 pub const ITEM: &[&str] = &["item", "index"];
+/// The arguments of a poll: those of the call that started the job, and what that call gave.
+pub const POLL: &[&str] = &["args", "job"];
+pub const POLLED: &[&str] = &["args", "job", "result"];

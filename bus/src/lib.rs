@@ -7,6 +7,7 @@ mod journal;
 mod log;
 mod memories;
 mod nats;
+mod offers;
 mod roster;
 pub mod subjects;
 mod tallies;

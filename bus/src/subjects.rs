@@ -8,6 +8,9 @@ const NO_POOL: &str = "~";
 
 pub(crate) const ROSTER: &str = "meta.roster";
 pub(crate) const ROSTER_CHANGED: &str = "notices.roster";
+pub const OFFERS: &str = "offers.tool.*.*";
+pub const OFFERS_CHANGED: &str = "notices.offers";
+pub(crate) const SIGNING_KEY: &str = "meta.key";
 pub(crate) const WAKES: &str = "meta.wake.*";
 pub(crate) const LISTINGS: &str = "index.*";
 
@@ -41,6 +44,11 @@ impl Route {
 
     pub fn tasks(&self) -> String {
         ["tasks.", &self.0].concat()
+    }
+
+    /// Where a worker says which tools go by this name.
+    pub fn offers(&self) -> String {
+        ["offers.", &self.0].concat()
     }
 
     pub fn text(&self, goal: &str) -> String {
@@ -80,6 +88,15 @@ pub fn worker(id: &str) -> String {
 /// Answered by every worker that serves the pool.
 pub fn pool(name: &str) -> String {
     format!("pools.{name}")
+}
+
+/// Where a worker answers a roll call, which is any message but an empty one on its pool's subject.
+pub fn present(pool: &str, worker: &str) -> String {
+    format!("present.{pool}.{worker}")
+}
+
+pub(crate) fn offer(source: &str) -> String {
+    format!("meta.offer.{source}")
 }
 
 pub(crate) fn log(member: &str) -> String {

@@ -6,13 +6,15 @@ use muster_proto::Limits;
 
 use crate::document::{Node, Result, Table};
 use crate::expressions::{expression, sees};
+use crate::pools::{self, Membership};
 use crate::project::Known;
-use crate::{prompts, rates, settings, tools, workflow};
+use crate::{prompts, rates, schemas, settings, workflow};
 
 const COMMON_KEYS: &[&str] = &["description", "limits", "caps", "output_schema", "done_when"];
 const MODEL_KEYS: &[&str] = &[
     "instructions",
     "instructions_file",
+    "external",
     "examples",
     "context",
     "compaction",
@@ -27,7 +29,7 @@ const MODEL_KEYS: &[&str] = &[
 const WORKFLOW_KEYS: &[&str] = &["steps", "output"];
 const DEFAULT_MODEL: &str = "default";
 
-pub(crate) fn read(node: Node<'_>, known: &Known<'_>, pool: String) -> Result<Agent> {
+pub(crate) fn read(node: Node<'_>, known: &Known<'_>, pools: &Membership) -> Result<Agent> {
     let table = node.table(&[COMMON_KEYS, MODEL_KEYS, WORKFLOW_KEYS].concat())?;
     let behaviour = if let Some(steps) = table.get("steps") {
         table.refuse(MODEL_KEYS, "is for an agent with a model, and this one has `steps`")?;
@@ -36,12 +38,14 @@ pub(crate) fn read(node: Node<'_>, known: &Known<'_>, pool: String) -> Result<Ag
         table.refuse(WORKFLOW_KEYS, "is for a workflow, and this agent has no `steps`")?;
         Behaviour::Model(model_agent(&table, known)?)
     };
+    let is_external = matches!(&behaviour, Behaviour::Model(agent) if agent.external);
+    let pool = if is_external { pools::of_external(node, "agent", pools)? } else { pools.pool_of(node.key) };
     Ok(Agent {
         description: table.optional("description", Node::text)?.unwrap_or_default().to_owned(),
         pool,
         limits: table.optional("limits", limits)?.unwrap_or_default(),
         caps: table.optional("caps", rates::caps)?.unwrap_or_default(),
-        output_schema: table.optional("output_schema", tools::schema)?,
+        output_schema: table.optional("output_schema", schemas::schema)?,
         done_when: table.optional("done_when", |node| done_when(node, known))?,
         behaviour,
     })
@@ -60,7 +64,12 @@ fn model_agent(table: &Table<'_>, known: &Known<'_>) -> Result<ModelAgent> {
     let tools = table.optional("tools", |node| known.tools.references(node))?.unwrap_or_default();
     let examples = table.optional("examples", |node| node.list(|example| prompts::example(example, &tools, known)))?;
     let context = table.optional("context", |node| node.list(|call| prompts::context_call(call, known)))?;
+    let external = table.optional("external", Node::boolean)? == Some(true);
     let (model, fallbacks) = match table.get("model").filter(|node| node.value().is_array()) {
+        _ if external => {
+            table.refuse(&["model", "compaction"], "is not for an external agent, which calls its own models")?;
+            (table.node.key.to_owned(), Vec::new())
+        }
         Some(list) => match known.models.references(list)?.split_first() {
             Some((first, rest)) => (first.clone(), rest.to_vec()),
             None => return Err(list.expected("a model's name, or a list of them")),
@@ -69,6 +78,7 @@ fn model_agent(table: &Table<'_>, known: &Known<'_>) -> Result<ModelAgent> {
     };
     Ok(ModelAgent {
         model,
+        external,
         fallbacks,
         instructions: prompts::instructions(table)?,
         examples: examples.unwrap_or_default(),

@@ -239,7 +239,11 @@ pub(crate) struct Section<'a> {
     pub(crate) entries: Vec<Node<'a>>,
 }
 
-impl Section<'_> {
+impl<'a> Section<'a> {
+    pub(crate) fn and(&self, other: &Self) -> Self {
+        Self { kind: self.kind, entries: [&self.entries[..], &other.entries].concat() }
+    }
+
     pub(crate) fn has(&self, name: &str) -> bool {
         self.entries.iter().any(|entry| entry.key == name)
     }

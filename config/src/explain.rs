@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use indexmap::IndexMap;
-use muster_agent::definitions::{Agent, Behaviour, Condition, DoneWhen, Model, Rule, RuleAction, Step, Target, Tool};
+use muster_agent::definitions::{Agent, Behaviour, DoneWhen, Model, Rule, RuleAction, Step, Target};
 use muster_agent::text::{excerpt, from_value};
+use muster_agent::tools::{Condition, Tool, Wait, family_of};
 use muster_agent::{Expression, Template};
 use muster_proto::api;
 
@@ -18,7 +19,8 @@ impl Config {
         let mut sections = vec![
             section("Models", &definitions.models, |name, found| model(found, &self.models[name])),
             section("Agents", &definitions.agents, |name, found| agent(found, is_default(name))),
-            section("Tools", &definitions.tools, |name, found| self.tool(found, &self.tools[name])),
+            section("Tools", &definitions.tools, |name, found| self.tool(found, &self.tools[family_of(name)])),
+            section("Tools that a worker will list", &definitions.sources, |name, _| self.source(&self.tools[name])),
             section("Guards, in order", &definitions.guards, |_, found| rule(found)),
             section("Hooks, in order", &definitions.hooks, |_, found| rule(found)),
         ];
@@ -43,20 +45,27 @@ impl Config {
         };
         let effect = tool.effect.as_str_name().trim_start_matches("EFFECT_CLASS_").to_lowercase();
         let trust = if tool.untrusted { ", untrusted results" } else { "" };
-        let kind = match &settings.kind {
-            ToolKind::Http(http) => format!("POST to {}", origin(&http.url)),
-            ToolKind::Command(command) => {
-                format!("runs {}", command.program.strip_prefix(&self.root).unwrap_or(&command.program).display())
-            }
-            ToolKind::Sql(sql) => format!("SQL, up to {} rows", sql.max_rows),
-        };
-        let mut lines = vec![
-            format!("{effect}, {approval}, pool {}{trust}", tool.pool),
-            format!("{kind}, timeout {}", span(settings.timeout)),
-        ];
+        let mut lines = vec![format!("{effect}, {approval}, pool {}{trust}", tool.pool), self.kind(settings)];
+        lines.extend(tool.wait.iter().filter_map(|wait| match wait {
+            Wait::Poll { poll, .. } => Some(format!("starts a job, which {} polls", poll.tool)),
+            Wait::Callback { .. } => Some("starts a job, which calls back".to_owned()),
+            Wait::Sleep { .. } => None,
+        }));
         lines.extend(listing("rate", &rates::describe(tool.rate)));
-        lines.extend(listing("secrets", &settings.secrets()));
+        lines.extend(listing("secrets", &settings.kind.secrets()));
         lines
+    }
+
+    fn source(&self, settings: &ToolSettings) -> Vec<String> {
+        let secrets = listing("secrets", &settings.kind.secrets());
+        [format!("pool {}", settings.pool), self.kind(settings)].into_iter().chain(secrets).collect()
+    }
+
+    fn kind(&self, settings: &ToolSettings) -> String {
+        match &settings.kind {
+            kind @ (ToolKind::Sleep | ToolKind::External) => kind.describe(&self.root),
+            kind => format!("{}, timeout {}", kind.describe(&self.root), span(settings.timeout)),
+        }
     }
 }
 
@@ -95,7 +104,10 @@ fn agent(agent: &Agent, is_default: bool) -> Vec<String> {
                 listing("calls before each turn", &context),
                 agent.memory.as_ref().map(|_| "remembers across goals".to_owned()),
             ];
-            (format!("model {}", agent.model), lists.into_iter().flatten().collect())
+            (
+                if agent.external { "external".to_owned() } else { format!("model {}", agent.model) },
+                lists.into_iter().flatten().collect(),
+            )
         }
         Behaviour::Workflow(workflow) => ("workflow".to_owned(), workflow.steps.iter().map(step).collect()),
     };

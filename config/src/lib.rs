@@ -12,6 +12,7 @@ mod project;
 mod prompts;
 mod rates;
 mod rules;
+mod schemas;
 mod secrets;
 mod settings;
 #[cfg(test)]
@@ -30,7 +31,7 @@ pub use error::{ConfigError, Place};
 pub use models::ModelSettings;
 pub use secrets::{Header, read_secret};
 pub use settings::origin;
-pub use tools::{CommandSettings, HttpSettings, SqlSettings, ToolKind, ToolSettings};
+pub use tools::*;
 pub use url::Url;
 
 pub const FILE_NAME: &str = "muster.toml";
@@ -44,9 +45,11 @@ pub struct Config {
     pub definitions: Definitions,
     /// How to reach each model of `definitions`.
     pub models: IndexMap<String, ModelSettings>,
-    /// How to run each tool of `definitions`.
+    /// How to run each tool or family of tools.
     pub tools: IndexMap<String, ToolSettings>,
     pub webhook: Option<WebhookSettings>,
+    /// Where jobs reach the API, if not at the address that it listens on.
+    pub callbacks: Option<Url>,
     /// How long an ended goal is kept; for ever if unset.
     pub retention: Option<Duration>,
     pools: Vec<String>,

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use muster_agent::definitions::{Model, Price};
+use muster_proto::Prompt;
 use serde_json::{Map, Value};
 use url::Url;
 
@@ -96,17 +97,11 @@ pub(crate) fn read(node: Node<'_>) -> Result<(Model, ModelSettings)> {
 /// The adapters would pass over these without a word, since budgets and the loop depend on them.
 fn option(entry: Node<'_>) -> Result<(String, Value)> {
     match entry.key {
-        "max_tokens"
-        | "max_completion_tokens"
-        | "max_output_tokens"
-        | "max_new_tokens"
-        | "n_predict"
-        | "num_predict" => {
+        key if Prompt::CAP_FIELDS.contains(&key) => {
             Err(entry.key_error("the output cap is not an option. Set `max_output_tokens` on the model itself."))
         }
-        "model" | "messages" | "input" | "system" | "instructions" | "tools" | "stream" | "n" | "n_cmpl"
-        | "best_of" => {
-            Err(entry.key_error(format!("Muster decides `{}` in each request, so it cannot be an option.", entry.key)))
+        key if Prompt::OWN_FIELDS.contains(&key) => {
+            Err(entry.key_error(format!("Muster decides `{key}` in each request, so it cannot be an option.")))
         }
         key => Ok((key.to_owned(), entry.json()?)),
     }

@@ -4,36 +4,28 @@ use std::path::Path;
 
 use indexmap::IndexMap;
 use muster_agent::Definitions;
-use muster_agent::definitions::Tool;
-use muster_proto::EffectClass;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::document::{Environment, Node, Result, Section, Source, Table};
 use crate::pools::{self, Membership};
-use crate::{Config, ConfigError, WebhookSettings, agents, models, prompts, rules, secrets, settings, tools};
+use crate::tools::Toolbox;
+use crate::{Config, ConfigError, WebhookSettings, agents, models, prompts, rules, secrets, settings};
 
-const KEYS: &[&str] = &["models", "agents", "tools", "guards", "hooks", "pools", "webhook", "retention", "variables"];
+const KEYS: &[&str] =
+    &["models", "agents", "tools", "mcp", "callbacks", "guards", "hooks", "pools", "webhook", "retention", "variables"];
 
 /// What agents and rules may refer to.
 pub(crate) struct Known<'a> {
     pub(crate) models: Section<'a>,
     pub(crate) agents: Section<'a>,
-    pub(crate) tools: Section<'a>,
-    pub(crate) tool_definitions: IndexMap<String, Tool>,
+    pub(crate) tools: Toolbox,
 }
 
 impl Known<'_> {
     /// The name of a tool that serves as a guard, a hook or `done_when`.
     pub(crate) fn checking_tool(&self, node: Node<'_>) -> Result<String> {
-        let name = self.tools.reference(node)?;
-        if self.tool_definitions[&name].effect == EffectClass::Write {
-            return Err(node.error(format!(
-                "`{name}` would be called here without approval or guards, so its `effect` must be \"read\" or \
-                 \"idempotent\", not \"write\"."
-            )));
-        }
-        Ok(name)
+        self.tools.harmless(node, "would be called here without approval or guards")
     }
 }
 
@@ -60,39 +52,37 @@ fn syntax_error(source: &Source<'_>, error: &toml::de::Error) -> ConfigError {
 }
 
 fn read_sections(file: &Table<'_>) -> Result<Config> {
-    let mut known = Known {
-        models: file.section("models", "model")?,
-        agents: file.section("agents", "agent")?,
-        tools: file.section("tools", "tool")?,
-        tool_definitions: IndexMap::new(),
-    };
+    let (models, agents) = (file.section("models", "model")?, file.section("agents", "agent")?);
+    let (tools, servers) = (file.section("tools", "tool")?, file.section("mcp", "server")?);
     let pools = file.section("pools", "pool")?;
-    let tool_pools = Membership::read(&pools, "tools", &known.tools)?;
-    let agent_pools = Membership::read(&pools, "agents", &known.agents)?;
+    let tool_pools = Membership::read(&pools, "tools", &tools.and(&servers))?;
+    let agent_pools = Membership::read(&pools, "agents", &agents)?;
 
-    let (model_definitions, models) = split(each(&known.models, models::read)?);
-    let (tool_definitions, tools) = split(each(&known.tools, |node| tools::read(node, tool_pools.pool_of(node.key)))?);
-    known.tool_definitions = tool_definitions;
+    let (model_definitions, model_settings) = split(each(&models, models::read)?);
+    let known = Known { models, agents, tools: Toolbox::read(&tools, &servers, &tool_pools)? };
     let webhook = file.optional("webhook", webhook)?;
     let definitions = Definitions {
         models: model_definitions,
-        agents: each(&known.agents, |node| agents::read(node, &known, agent_pools.pool_of(node.key)))?,
+        agents: each(&known.agents, |node| agents::read(node, &known, &agent_pools))?,
         guards: each(&file.section("guards", "guard")?, |node| rules::guard(node, &known))?,
         hooks: each(&file.section("hooks", "hook")?, |node| rules::hook(node, &known))?,
-        tools: known.tool_definitions,
+        tools: known.tools.tools,
+        sources: known.tools.sources,
         webhook: webhook.is_some(),
         variables: file.optional("variables", prompts::variables)?.unwrap_or_default(),
     };
     known.agents.entries.iter().try_for_each(|node| agents::check_cost_limit(*node, &definitions))?;
     let retention =
         file.optional("retention", |node| settings::duration(node.table(&["ended"])?.required("ended")?))?;
+    let callbacks = file.optional("callbacks", |node| settings::url(node.table(&["url"])?.required("url")?))?;
+    let (models, tools) = (model_settings, known.tools.settings);
     if definitions.agents.is_empty() && tools.is_empty() && models.is_empty() {
         return Err(file
             .node
             .error("the file defines nothing. Start with `[agents.coordinator]`, or run `muster init`."));
     }
     let root = file.node.source.root.to_owned();
-    Ok(Config { root, definitions, models, tools, webhook, retention, pools: pools::names(&pools) })
+    Ok(Config { root, definitions, models, tools, webhook, callbacks, retention, pools: pools::names(&pools) })
 }
 
 fn each<'a, T>(section: &Section<'a>, read: impl Fn(Node<'a>) -> Result<T>) -> Result<IndexMap<String, T>> {

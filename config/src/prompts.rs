@@ -57,11 +57,13 @@ fn example_call(node: Node<'_>, tools: &[String], known: &Known<'_>) -> Result<E
     let table = node.table(&["tool", "args", "result"])?;
     let (named, arguments) = (table.required("tool")?, table.optional("args", |args| args.entries().and(args.json()))?);
     let (tool, arguments) = (named.text()?.to_owned(), arguments.unwrap_or_else(|| json!({})));
-    if !tools.contains(&tool) && !builtins::NAMES.contains(&tool.as_str()) {
+    if !tools.iter().any(|item| muster_agent::tools::names_tool(item, &tool))
+        && !builtins::NAMES.contains(&tool.as_str())
+    {
         let advice = suggest(&tool, tools.iter().map(String::as_str));
         return Err(named.error(format!("the agent has no tool `{tool}`. {advice}")));
     }
-    if let Some(Err(fault)) = known.tool_definitions.get(&tool).map(|found| found.parameters.check(&arguments)) {
+    if let Some(Err(fault)) = known.tools.tools.get(&tool).map(|found| found.parameters.check(&arguments)) {
         return Err(table.get("args").unwrap_or(node).error(format!("the arguments do not fit `{tool}`: {fault}.")));
     }
     Ok(ExampleCall { tool, arguments, result: from_value(table.required("result")?.json()?) })
@@ -72,7 +74,7 @@ pub(crate) fn context_call(node: Node<'_>, known: &Known<'_>) -> Result<ContextC
     let table = node.value().is_table().then(|| node.table(&["tool", "args"])).transpose()?;
     let named = table.as_ref().map_or(Ok(node), |table| table.required("tool"))?;
     let tool = known.tools.reference(named)?;
-    if known.tool_definitions[&tool].effect != EffectClass::Read {
+    if known.tools.effect_of(&tool) != EffectClass::Read {
         return Err(
             named.error(format!("`{tool}` would be called before every turn, so its `effect` must be \"read\"."))
         );

@@ -3,7 +3,7 @@
 use muster_agent::definitions::{Rule, RuleAction};
 use muster_agent::{Pattern, builtins, variables};
 
-use crate::document::{Node, Result, Section};
+use crate::document::{Node, Result};
 use crate::expressions::{expression, sees, template};
 use crate::project::Known;
 
@@ -20,9 +20,13 @@ fn rule(node: Node<'_>, known: &Known<'_>, actions: &[&str], variables: &[&str])
     let action = table.one_of(actions)?;
     let value = || template(action, &mut sees(variables));
     let reason = || action.text().map_err(|_| action.expected("the text to give, in quotes")).and_then(|_| value());
+    let tool = |item: Node<'_>| match item.text()? {
+        name if builtins::NAMES.contains(&name) => Ok(name.to_owned()),
+        _ => known.tools.pattern(item),
+    };
     Ok(Rule {
-        tools: table.optional("tools", |node| covered(node, &known.tools, &builtins::NAMES))?,
-        agents: table.optional("agents", |node| covered(node, &known.agents, &[]))?,
+        tools: table.optional("tools", |node| covered(node, tool))?,
+        agents: table.optional("agents", |node| covered(node, |item| known.agents.reference(item)))?,
         when: table.optional("when", |node| expression(node, &mut sees(variables)))?,
         action: match action.key {
             "deny" => RuleAction::Deny(reason()?),
@@ -37,11 +41,7 @@ fn rule(node: Node<'_>, known: &Known<'_>, actions: &[&str], variables: &[&str])
     })
 }
 
-fn covered(node: Node<'_>, section: &Section<'_>, built_in: &[&str]) -> Result<Vec<String>> {
-    let name = |item: Node<'_>| match item.text()? {
-        name if built_in.contains(&name) => Ok(name.to_owned()),
-        _ => section.reference(item),
-    };
+fn covered(node: Node<'_>, name: impl Fn(Node<'_>) -> Result<String>) -> Result<Vec<String>> {
     match node.list(name)? {
         names if names.is_empty() => Err(node.error("an empty list covers nothing. Leave it out to cover all.")),
         names => Ok(names),

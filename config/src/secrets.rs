@@ -30,8 +30,8 @@ impl Config {
     pub fn missing_secrets(&self, pool: Option<&str>) -> Vec<String> {
         let serves = |other: &str| pool.is_none_or(|pool| pool == other);
         let agents = self.definitions.agents.values().filter(|agent| serves(&agent.pool));
-        let tools = self.tools.iter().filter(|(name, _)| serves(&self.definitions.tools[*name].pool));
-        missing(self.model_secrets(agents).chain(tools.flat_map(|(_, tool)| tool.secrets())))
+        let tools = self.tools.values().filter(|tool| serves(&tool.pool));
+        missing(self.model_secrets(agents).chain(tools.flat_map(|tool| tool.kind.secrets())))
     }
 
     /// The variables that a coordinator needs and this process lacks. A goal's first agent, which may be

@@ -111,6 +111,26 @@ fn variables_fill_addresses_and_paths_but_not_arguments_or_prompts() {
 }
 
 #[test]
+fn a_known_model_has_its_price_and_window_unless_the_file_gives_others() {
+    let models = load(
+        r#"
+        models.listed = { api = "anthropic", model = "claude-haiku-4-5" }
+        models.own = { api = "anthropic", model = "claude-haiku-4-5", price = { input = 4, output = 8 }, context_tokens = 9000 }
+        models.gateway = { api = "anthropic", model = "claude-haiku-4-5", base_url = "http://gateway/v1" }
+        agents.a = { model = "listed", limits.cost_usd = 1 }"#,
+    )
+    .definitions
+    .models;
+    let of = |name: &str| {
+        let price = models[name].price.map(|price| [price.input, price.output, price.cache_read, price.cache_write]);
+        (price, models[name].context_tokens)
+    };
+    assert_eq!(of("listed"), (Some([1.0, 5.0, 0.1, 1.25]), 200_000));
+    assert_eq!(of("own"), (Some([4.0, 8.0, 4.0, 5.0]), 9000));
+    assert_eq!(of("gateway"), (None, 128_000));
+}
+
+#[test]
 fn rules_keep_file_order() {
     let config = load(&format!("[guards.z]\ndeny = ''\n{BASE}[guards.a]\nask = ''\n[guards.m]\ntool = 'search'"));
     assert_eq!(config.definitions.guards.keys().collect::<Vec<_>>(), ["z", "a", "m"]);
@@ -212,6 +232,27 @@ fn errors_name_the_cause_and_the_place() {
         ("[models.m]\nmodel = 'm'\nprice = §{ input = 1 }", "`output` is missing"),
         ("[models.m]\nmodel = 'm'\napi_key_env = §'${KEY}'", "without `$`"),
         ("[models.m]\nmodel = 'm'\noptions.§max_tokens = 9", "`max_output_tokens`"),
+        ("[models.m]\nmodel = 'm'\noptions.§stream = false", "Muster decides `stream`"),
+        ("[models.m]\nmodel = 'm'\nrate.§token_per_minute = 9", "Did you mean `tokens_per_minute`?"),
+        ("[models.m]\nmodel = 'm'\nrate.concurrent = §0", "1 or more"),
+        ("[models.m]\nmodel = 'm'\nimages = §'no'", "true or false"),
+        ("[tools.t]\nsql = {}\nrate.§tokens_per_minute = 9", "tokens_per_minute"),
+        ("[agents.a]\nmodel = ['default', §'spar']", "no model `spar`"),
+        ("[agents.a]\nmodel = §[]", "a list of them"),
+        ("[agents.a]\ncaps.open_goals = §5001", "5000 at most"),
+        ("[agents.a]\ncaps.daily_cost_usd = §5", "has no price"),
+        ("[agents.a]\ninstructions = ''\n§instructions_file = 'a.md'", "not both"),
+        ("[agents.a]\ninstructions_file = §'none.md'", "/project/none.md: cannot read it"),
+        ("[agents.a]\ninstructions = §'''a\n{{ usr }}'''", "in line 2 of the instructions"),
+        ("[agents.a]\nexamples = [§{ user = 'Hi' }]", "`answer` is missing"),
+        ("[[agents.a.examples]]\nuser = 'a'\nanswer = 'b'\ncalls = [{ tool = §'search' }]", "has no tool `search`"),
+        ("[agents.a]\ntools = ['charge']\nexamples = [{ calls = [{ tool = 'charge', args = §{} }] }]", "do not fit"),
+        ("[agents.a]\ncontext = [§'charge']", "must be \"read\""),
+        ("[agents.a]\ncontext = [{ tool = 'search', args.q = §'{{ output }}' }]", "no variable `output`"),
+        ("[agents.a]\ncompaction.keep_turns = §0", "1 or more"),
+        ("[agents.a]\nmemory.embedding_model = §'defualt'", "Did you mean `default`?"),
+        ("[agents.a]\noutput_schema = { type = 'object', §requird = ['a'] }", "`required`?"),
+        ("[variables]\nshop = §'${UNSET}'", "UNSET is not set"),
         ("[tools.§delegate]\nsql = {}", "built-in"),
         ("[tools.§2fa]\nsql = {}", "start with a letter"),
         ("[tools.t]\nsql = {}\n§command = ['x']", "do not go together"),

@@ -63,9 +63,11 @@ fn step(table: &Table<'_>, id: &str, ids: &IndexSet<&str>, known: &Known<'_>) ->
             Some(args) => template(args, &mut check)?,
             None => Template::try_from(json!({})).map_err(|message| callee.error(message))?,
         };
-        check_arguments(&input, &known.tool_definitions[&tool].parameters).map_err(|fault| {
-            table.get("args").unwrap_or(callee).error(format!("these `args` do not fit the tool `{tool}`: {fault}"))
-        })?;
+        known.tools.tools.get(&tool).map_or(Ok(()), |found| check_arguments(&input, &found.parameters)).map_err(
+            |fault| {
+                table.get("args").unwrap_or(callee).error(format!("these `args` do not fit the tool `{tool}`: {fault}"))
+            },
+        )?;
         (Target::Tool(tool), input)
     } else {
         table.refuse(&["args"], "is for a step with a `tool`. An agent takes a `task`")?;

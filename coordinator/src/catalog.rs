@@ -1,18 +1,33 @@
 //! The definitions that goals keep, by hash. Each version is stored once and compiled once.
+//!
+//! Today's version is the project's, with the tools that workers have offered.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+use futures_util::{StreamExt, stream};
 use muster_agent::Definitions;
-use muster_bus::{Bus, Shelf, StoreError, sha256};
+use muster_agent::tools::Offer;
+use muster_bus::subjects::{self, Route};
+use muster_bus::{Backoff, Bus, Shelf, StoreError, sha256};
+use muster_proto::limits::MAX_OFFER_BYTES;
 
 use crate::lock;
 
+#[derive(Clone)]
+pub(crate) struct Version {
+    pub(crate) definitions: Arc<Definitions>,
+    pub(crate) hash: String,
+}
+
 pub(crate) struct Catalog {
     bus: Bus,
-    pub(crate) current: Arc<Definitions>,
-    pub(crate) current_hash: String,
+    /// As `muster.toml` has them.
+    pub(crate) project: Arc<Definitions>,
+    today: Mutex<Version>,
+    /// The offers in today's version.
+    offers: tokio::sync::Mutex<BTreeMap<String, Offer>>,
     known: Mutex<BTreeMap<String, Arc<Definitions>>>,
 }
 
@@ -24,10 +39,19 @@ async fn store(bus: &Bus, definitions: &Definitions) -> Result<String, StoreErro
 }
 
 impl Catalog {
-    pub(crate) async fn open(bus: Bus, current: Arc<Definitions>) -> Result<Self, StoreError> {
-        let current_hash = store(&bus, &current).await?;
-        let known = Mutex::new(BTreeMap::from([(current_hash.clone(), current.clone())]));
-        Ok(Self { bus, current, current_hash, known })
+    pub(crate) async fn open(bus: Bus, project: Arc<Definitions>) -> Result<Self, StoreError> {
+        let version = Version { hash: store(&bus, &project).await?, definitions: project.clone() };
+        let known = Mutex::new(BTreeMap::from([(version.hash.clone(), project.clone())]));
+        let catalog = Self { bus, project, today: Mutex::new(version), offers: Default::default(), known };
+        catalog.refresh().await.map(|()| catalog)
+    }
+
+    pub(crate) fn today(&self) -> Version {
+        lock(&self.today).clone()
+    }
+
+    pub(crate) fn current(&self) -> Arc<Definitions> {
+        lock(&self.today).definitions.clone()
     }
 
     /// Gives their hash.
@@ -43,5 +67,72 @@ impl Catalog {
         let unreadable = |fault| StoreError::Unreadable(format!("its definitions are not valid: {fault}"));
         let definitions = Arc::new(serde_json::from_slice(&json).map_err(unreadable)?);
         Ok(lock(&self.known).entry(hash.to_owned()).or_insert(definitions).clone())
+    }
+
+    /// Gives nothing for what is no offer, or is that of a server which the project has since replaced.
+    fn read(&self, source: &str, json: &[u8]) -> Option<Offer> {
+        let offer: Offer = serde_json::from_slice(json).ok().filter(|_| json.len() <= MAX_OFFER_BYTES)?;
+        (offer.fingerprint == self.project.sources.get(source)?.fingerprint).then_some(offer)
+    }
+
+    /// Keeps a worker's offer for all coordinators, and for when no worker runs.
+    pub(crate) async fn take_offer(&self, source: &str, json: Bytes) -> Result<(), StoreError> {
+        match self.read(source, &json) {
+            Some(offer) if self.offers.lock().await.get(source) != Some(&offer) => {
+                self.bus.store_offer(source, &json).await?;
+                self.refresh().await
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn refresh(&self) -> Result<(), StoreError> {
+        let mut known = self.offers.lock().await;
+        let mut offers = known.clone();
+        for source in self.project.sources.keys() {
+            match self.bus.read_offer(source).await {
+                Ok(json) => offers.extend(json.and_then(|json| Some((source.clone(), self.read(source, &json)?)))),
+                // The next offer replaces it.
+                Err(StoreError::Unreadable(fault)) => tracing::warn!("the tools of `{source}` cannot be read: {fault}"),
+                Err(fault) => return Err(fault),
+            }
+        }
+        if offers != *known {
+            let mut definitions = Definitions::clone(&self.project);
+            for fault in offers.iter().flat_map(|(source, offer)| definitions.take_offer(source, offer)) {
+                tracing::warn!("{}", fault.escape_debug());
+            }
+            let version = Version { hash: self.add(&definitions).await?, definitions: Arc::new(definitions) };
+            lock(&self.known).insert(version.hash.clone(), version.definitions.clone());
+            (*lock(&self.today), *known) = (version, offers);
+        }
+        Ok(())
+    }
+
+    /// Takes workers' offers, and other coordinators' news of them. Workers repeat theirs, so none is missed for long.
+    pub(crate) async fn follow_offers(&self) {
+        let mut backoff = Backoff::default();
+        while !self.project.sources.is_empty() {
+            let subscribed =
+                tokio::join!(self.bus.subscribe(subjects::OFFERS), self.bus.subscribe(subjects::OFFERS_CHANGED));
+            if let (Ok(offers), Ok(notices)) = subscribed {
+                let mut news = stream::select(offers, notices);
+                while let Some(incoming) = news.next().await {
+                    // A worker may speak only for the pool on whose subjects it may publish.
+                    let mut sources = self.project.sources.iter();
+                    let taken = match sources
+                        .find(|(name, source)| Route::new(false, name, &source.pool).offers() == incoming.subject)
+                    {
+                        Some((name, _)) => self.take_offer(name, incoming.payload).await,
+                        None if incoming.subject == subjects::OFFERS_CHANGED => self.refresh().await,
+                        None => Ok(()),
+                    };
+                    if taken.is_ok() {
+                        incoming.reply.send(Bytes::from_static(b"ok"));
+                    }
+                }
+            }
+            backoff.wait().await;
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Drives the core: holds goals, stores their steps, sends out their tasks, and serves the HTTP API.
 
+mod callbacks;
 mod catalog;
 mod fleet;
 pub mod http;
@@ -19,6 +20,7 @@ mod retention;
 mod routing;
 mod seats;
 mod tenure;
+mod tools;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
@@ -51,6 +53,8 @@ pub struct Settings {
     pub most_open_goals: usize,
     /// It answers requests and stores changes, but leaves all work to the next coordinator that is not passive.
     pub passive: bool,
+    /// Where jobs reach the HTTP API, to call back.
+    pub public_url: String,
 }
 
 /// One coordinator process.
@@ -67,6 +71,7 @@ struct Node {
     worker: Arc<Worker>,
     health: Mutex<outages::Health>,
     seating: seats::Seating,
+    callbacks: callbacks::Callbacks,
     seat: Arc<Seat>,
     retention: Option<Duration>,
     most_open_goals: usize,
@@ -104,7 +109,9 @@ impl Node {
                     let this = tenure.clone();
                     tenure.spawn(async move { this.goals.ring_alarms(&this).await });
                     tenure.spawn(retention::enforce(tenure.clone()));
-                    self.catalog.current.pools().for_each(|pool| drop(tenure.watch_queue(pool)));
+                    self.catalog.project.pools().for_each(|pool| drop(tenure.watch_queue(pool)));
+                    let this = self.clone();
+                    tenure.spawn(async move { this.catalog.follow_offers().await });
                 }
                 let (membership, over) = (membership::keep(tenure.clone()), tenure.over.clone());
                 tenure.spawn(async move {
@@ -143,6 +150,7 @@ impl Coordinator {
             executor,
             health: Mutex::default(),
             seating: Mutex::default(),
+            callbacks: callbacks::Callbacks::new(bus.clone(), settings.public_url),
             bus,
             catalog,
             seat,

@@ -25,13 +25,15 @@ const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/w
 
 /// Describes attachments, and gives their contents with the hashes to store them under.
 pub(crate) fn shelve(attachments: Vec<Attachment>) -> (Vec<File>, Vec<(String, Bytes)>) {
-    let describe = |Attachment { name, content }| {
-        let (name, hash) = (if is_file_name(&name) { name } else { "file".to_owned() }, sha256(&content));
-        let image_type = infer::get(&content).map(|kind| kind.mime_type()).filter(|kind| IMAGE_TYPES.contains(kind));
-        let (size, image_type) = (content.len() as u64, image_type.unwrap_or_default().to_owned());
-        (File { name, hash: hash.clone(), size, image_type }, (hash, content))
-    };
-    attachments.into_iter().map(describe).unzip()
+    let shelve =
+        |Attachment { name, content }| describe(if is_file_name(&name) { name } else { "file".to_owned() }, content);
+    attachments.into_iter().map(shelve).unzip()
+}
+
+pub(crate) fn describe(name: String, content: Bytes) -> (File, (String, Bytes)) {
+    let image_type = infer::get(&content).map(|kind| kind.mime_type()).filter(|kind| IMAGE_TYPES.contains(kind));
+    let (hash, image_type) = (sha256(&content), image_type.unwrap_or_default().to_owned());
+    (File { name, hash: hash.clone(), size: content.len() as u64, image_type }, (hash, content))
 }
 
 /// An upload's id is its shelf and its hash.
@@ -97,7 +99,10 @@ impl Coordinator {
             return Err(FaultKind::Invalid.because(format!("`user` is a name of 1 to {LONGEST_USER_BYTES} bytes.")));
         }
         let agent = goal.agent.as_deref().filter(|agent| !agent.is_empty());
-        let agent = agent.or(self.node.catalog.current.default_agent()).unwrap_or_default().to_owned();
+        let agent = agent
+            .or(self.node.catalog.project.default_agent().filter(|_| goal.tool.is_none()))
+            .unwrap_or_default()
+            .to_owned();
         let trace = Trace {
             id: format!("{:032x}", parent.map_or_else(|| self.node.bus.random().max(1), |parent| parent.trace)),
             parent_span: parent.map(|parent| format!("{:016x}", parent.span)).unwrap_or_default(),
@@ -115,7 +120,7 @@ impl Coordinator {
             fail_fast: goal.fail_fast,
             ..Accepted::default()
         };
-        let request = Request::Submit { input: text(Some(goal.input)), accepted };
+        let request = Request::Submit { input: text(Some(goal.input)), accepted, tool: goal.tool };
         let is_new = goal.id.is_none();
         self.ask_seated(&agent, &goal.id.unwrap_or_else(|| self.node.bus.new_id()), request, is_new).await
     }
@@ -126,8 +131,14 @@ impl Coordinator {
             return Err(FaultKind::Invalid.because("A message's id is 1 to 64 letters, digits, `_` and `-`."));
         }
         let (input, limits, caller) = (text(message.input), limits(message.limits)?, caller.to_owned());
-        let request =
-            Request::Message(Messaged { id, input, limits, caller, files: Vec::new(), uploads: message.files });
+        let request = Request::Message(Messaged {
+            message_id: id,
+            input,
+            limits,
+            caller,
+            files: Vec::new(),
+            uploads: message.files,
+        });
         // A message can open an ended goal again.
         let agent =
             if self.has_caps() { self.ask(goal, Request::Summary).await?.into_goal()?.agent } else { String::new() };
@@ -162,7 +173,12 @@ impl Coordinator {
         let queued_in = |task: &api::Task| task.pool.clone().filter(|_| task.state == TaskState::Queued);
         for pool in tasks.iter().filter_map(queued_in).collect::<BTreeSet<_>>() {
             if !liveness::is_anyone_on(&self.node.bus, &subjects::pool(&pool)).await {
-                let note = format!("No worker serves the pool `{pool}`. Start one with: muster worker --pool {pool}");
+                let note = match pool.split_once('-') {
+                    Some((kind @ ("tool" | "agent"), name)) => {
+                        format!("No worker in code serves the {kind} `{name}`. Start one.")
+                    }
+                    _ => format!("No worker serves the pool `{pool}`. Start one with: muster worker --pool {pool}"),
+                };
                 let unserved = tasks.iter_mut().filter(|task| queued_in(task).as_ref() == Some(&pool));
                 unserved.for_each(|task| task.note = Some(note.clone()));
             }

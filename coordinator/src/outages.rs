@@ -38,8 +38,11 @@ impl Health {
     }
 
     pub(crate) fn failed(&mut self, model: &str, goal: &str, turn: u32, failure: &Failure, now_ms: u64) {
-        if !matches!(failure.kind(), FailureKind::Unavailable | FailureKind::Unreachable | FailureKind::Unpaid) {
-            return;
+        match failure.kind() {
+            FailureKind::Unavailable | FailureKind::Unreachable | FailureKind::Unpaid | FailureKind::Uncertain => {}
+            // It is there to say so.
+            FailureKind::Overflow => return self.answered(model),
+            FailureKind::Permanent | FailureKind::Lost | FailureKind::Withdrawn => return,
         }
         let streak = self.streaks.entry(model.to_owned());
         let streak = streak.or_insert_with(|| Streak { since_ms: now_ms, turns: BTreeSet::new() });

@@ -14,6 +14,13 @@ pub enum Request {
     Submit {
         input: String,
         accepted: Accepted,
+        /// The goal is only one call of this.
+        tool: Option<String>,
+    },
+    Callback {
+        task: u32,
+        text: String,
+        is_error: bool,
     },
     Message(Messaged),
     Answer {
@@ -55,7 +62,14 @@ pub enum Request {
 impl Request {
     pub(crate) fn changes_goal(&self) -> bool {
         self.creates_goal()
-            || matches!(self, Self::Message(_) | Self::Answer { .. } | Self::Cancel { .. } | Self::Delete { .. })
+            || matches!(
+                self,
+                Self::Message(_)
+                    | Self::Answer { .. }
+                    | Self::Callback { .. }
+                    | Self::Cancel { .. }
+                    | Self::Delete { .. }
+            )
     }
 
     pub(crate) fn creates_goal(&self) -> bool {

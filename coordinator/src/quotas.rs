@@ -20,12 +20,10 @@ use crate::tenure::Tenure;
 
 /// What is spent is kept in this many steps of a window, so that a tally stays small at any rate.
 const STEPS_A_WINDOW: u64 = 200;
-/// A departed coordinator's calls may still run. By then their new owner has counted them.
+/// The calls of a goal that changes hands may still run. By then their new owner has counted them.
 const TAKEOVER_MS: u64 = 10_000;
 /// Notices of a change can be lost.
 const LOOK_AGAIN_MS: u64 = 1000;
-/// The share of all coordinators that have left.
-const DEPARTED: &str = "";
 
 #[derive(Default)]
 pub(crate) struct Quotas(Mutex<BTreeMap<String, Arc<Ledger>>>);
@@ -54,17 +52,24 @@ struct Waiter {
 pub(crate) struct Ticket {
     ledger: Arc<Ledger>,
     quota: Quota,
-    used: u64,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy)]
+enum Stage {
+    Unused,
+    InUse,
+    Settled { used: u64 },
 }
 
 impl Ticket {
     /// From now on it counts in full, unless it is settled for less.
     pub(crate) fn put_to_use(&mut self) {
-        self.used = self.quota.amount;
+        self.stage = Stage::InUse;
     }
 
     pub(crate) fn settle(mut self, charged: &Charge) {
-        self.used = self.quota.used(charged);
+        self.stage = Stage::Settled { used: self.quota.used(charged) };
     }
 }
 
@@ -73,7 +78,11 @@ impl Drop for Ticket {
         let Ledger { bus, window_ms, book, changed } = &*self.ledger;
         let share = &mut lock(book).share;
         share.held -= self.quota.amount;
-        spend(share, self.used, bus.now_ms(), *window_ms);
+        match self.stage {
+            Stage::Unused => {}
+            Stage::InUse => spend(share, self.quota.amount, bus.now_ms(), window_ms + TAKEOVER_MS),
+            Stage::Settled { used } => spend(share, used, bus.now_ms(), *window_ms),
+        }
         changed.notify_one();
     }
 }
@@ -81,14 +90,10 @@ impl Drop for Ticket {
 fn spend(share: &mut Share, amount: u64, now_ms: u64, window_ms: u64) {
     if amount > 0 && window_ms > 0 {
         let until_ms = (now_ms + window_ms).next_multiple_of((window_ms / STEPS_A_WINDOW).max(1));
-        add_spent(share, Spent { until_ms, amount });
-    }
-}
-
-fn add_spent(share: &mut Share, more: Spent) {
-    match share.spent.binary_search_by_key(&more.until_ms, |spent| spent.until_ms) {
-        Ok(place) => share.spent[place].amount = share.spent[place].amount.saturating_add(more.amount),
-        Err(place) => share.spent.insert(place, more),
+        match share.spent.binary_search_by_key(&until_ms, |spent| spent.until_ms) {
+            Ok(place) => share.spent[place].amount = share.spent[place].amount.saturating_add(amount),
+            Err(place) => share.spent.insert(place, Spent { until_ms, amount }),
+        }
     }
 }
 
@@ -131,7 +136,7 @@ impl Ledger {
     pub(crate) fn count(self: Arc<Self>, quota: Quota) -> Ticket {
         lock(&self.book).share.held += quota.amount;
         self.changed.notify_one();
-        Ticket { used: quota.amount, ledger: self, quota }
+        Ticket { ledger: self, quota, stage: Stage::InUse }
     }
 
     async fn keep(self: Arc<Self>, tenure: Arc<Tenure>, key: String) {
@@ -197,23 +202,22 @@ impl Ledger {
             }
         }
         for Waiter { quota, grant, .. } in admitted {
-            let _ = grant.send(Ticket { ledger: self.clone(), quota, used: 0 });
+            let _ = grant.send(Ticket { ledger: self.clone(), quota, stage: Stage::Unused });
         }
         Ok(version)
     }
 
-    /// Nobody will settle what a departed coordinator held, so it counts as spent.
+    /// Nobody will settle what a departed coordinator held, so it counts as spent. The share keeps its name: if its
+    /// coordinator is there after all, it replaces the share, and nothing counts twice.
     fn others(&self, stored: &[Share], tenure: &Tenure, now_ms: u64) -> Vec<Share> {
         let members = lock(&tenure.node.seat.members).clone();
-        let others = stored.iter().filter(|share| share.member != tenure.member).cloned();
-        let (mut present, gone): (Vec<_>, Vec<_>) = others.partition(|share| members.contains(&share.member));
-        let mut departed = Share { member: DEPARTED.to_owned(), ..Share::default() };
-        for share in gone {
-            share.spent.into_iter().for_each(|spent| add_spent(&mut departed, spent));
-            spend(&mut departed, share.held, now_ms, self.window_ms + TAKEOVER_MS);
+        let mut others: Vec<Share> = stored.iter().filter(|share| share.member != tenure.member).cloned().collect();
+        for departed in others.iter_mut().filter(|share| !members.contains(&share.member)) {
+            let held = std::mem::take(&mut departed.held);
+            spend(departed, held, now_ms, self.window_ms + TAKEOVER_MS);
+            departed.waiting_since_ms = None;
         }
-        present.push(departed);
-        present
+        others
     }
 }
 

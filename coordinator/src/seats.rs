@@ -30,11 +30,11 @@ fn key(agent: &str) -> String {
 
 impl Coordinator {
     fn cap_of(&self, agent: &str) -> Option<u64> {
-        self.node.catalog.current.agents.get(agent)?.caps.open_goals
+        self.node.catalog.project.agents.get(agent)?.caps.open_goals
     }
 
     pub(crate) fn has_caps(&self) -> bool {
-        self.node.catalog.current.agents.keys().any(|agent| self.cap_of(agent).is_some())
+        self.node.catalog.project.agents.keys().any(|agent| self.cap_of(agent).is_some())
     }
 
     /// Makes a request that may open a goal of `agent`, if the agent's cap allows.
@@ -55,9 +55,13 @@ impl Coordinator {
             );
         };
         let Some(seat) = seat else {
-            // The same id again is the same goal, however many are open.
-            if request.creates_goal() && !is_new && self.ask(goal, Request::Summary).await.is_ok() {
-                return self.ask(goal, Request::View).await?.into_goal();
+            let known = if is_new { None } else { self.ask(goal, Request::Summary).await.ok() };
+            match known.map(Response::into_goal).transpose()? {
+                // The same id again is the same goal, however many are open.
+                Some(_) if request.creates_goal() => return self.ask(goal, Request::View).await?.into_goal(),
+                // It came from a backup, or is older than the cap. A message to it opens nothing.
+                Some(found) if !found.status.has_ended() => return self.ask(goal, request).await?.into_goal(),
+                _ => {}
             }
             let full =
                 format!("The agent `{agent}` has {cap} open goals, as many as its `caps.open_goals`. Try again later.");

@@ -96,7 +96,7 @@ impl Tenure {
     pub(crate) fn context(&self) -> Context<'_> {
         let local = (!self.node.passive && !self.node.winding_down.is_cancelled()).then_some(&self.holder);
         let outages = lock(&self.node.health).outages.clone();
-        Context { now_ms: self.node.bus.now_ms(), current: &self.node.catalog.current, local, outages }
+        Context { now_ms: self.node.bus.now_ms(), current: self.node.catalog.current(), local, outages }
     }
 
     pub(crate) fn confirm(&self, as_of: Instant) {

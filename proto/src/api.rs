@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::{DeciderKind, Entry, NodeKind, Purpose, RequestKind, StopReason, Verdict, event};
+use crate::{DeciderKind, EffectClass, Entry, NodeKind, Purpose, RequestKind, StopReason, Verdict, event};
 
 pub const NANO_USD: f64 = 1e9;
 
@@ -47,6 +47,8 @@ pub struct NewGoal {
     /// Fail, rather than wait, if no model can be reached or paid before the goal's first answer from one.
     #[serde(default)]
     pub fail_fast: bool,
+    /// Only call this tool, with `input` as its arguments, under all rules: those of `agent` too, if one is named.
+    pub tool: Option<String>,
 }
 
 /// `POST /v1/goals/{id}/messages`
@@ -347,6 +349,25 @@ pub struct Export {
     pub entries: Vec<Entry>,
     /// Base64 contents, by SHA-256.
     pub files: BTreeMap<String, String>,
+}
+
+/// One item of `GET /v1/tools`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Tool {
+    pub name: String,
+    pub description: String,
+    pub parameters: Value,
+    pub returns: Option<Value>,
+    /// Null for a server or an external tool that no worker has described yet.
+    pub effect: Option<EffectClass>,
+    /// True, false, or a CEL expression.
+    pub approval: Value,
+    pub untrusted: bool,
+    /// Those that may call it.
+    pub agents: Vec<String>,
+    /// Null if it needs no worker.
+    pub pool: Option<String>,
+    pub workers: Vec<String>,
 }
 
 /// An error, as in RFC 9457.

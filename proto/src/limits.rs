@@ -4,6 +4,10 @@
 pub const MAX_VALUE_BYTES: usize = 64 << 20;
 /// All files of one call or one request, together.
 pub const MAX_FILES_BYTES: usize = 256 << 20;
+/// A workspace, for the tools that see all of it.
+pub const MAX_WORKSPACE_BYTES: usize = 1 << 30;
+/// What an MCP server or a worker says of its tools.
+pub const MAX_OFFER_BYTES: usize = 16 << 20;
 /// How much of a result a model gets at once, if its window allows. The rest is behind a handle.
 pub const RESULT_PAGE_BYTES: usize = 64 << 10;
 /// How much of a goal's input or a message a model gets at once.
@@ -35,4 +39,9 @@ pub fn is_file_name(name: &str) -> bool {
         && name != "."
         && name != ".."
         && !name.chars().any(|letter| letter.is_control() || letter == '/' || letter == '\\')
+}
+
+/// Whether `path` can be that of a file in a workspace: it is then safe under any folder.
+pub fn is_file_path(path: &str) -> bool {
+    path.len() <= 1024 && path.split('/').all(is_file_name)
 }

@@ -52,6 +52,7 @@ impl GoalArgs {
             limits: start.extras.limits(),
             files: client.upload(&start.extras.files).await?,
             constraints: start.constraints,
+            tool: None,
             user: start.user,
             variables: start.variables.into_iter().map(|(name, value)| (name, value.into())).collect(),
             fail_fast: outage == Outage::Fails,

@@ -125,6 +125,10 @@ impl Host {
         }
         if let Some((plan, listener)) = api.zip(listener) {
             let settings = Settings {
+                public_url: match &config.callbacks {
+                    Some(url) => url.to_string(),
+                    None => format!("http://{}", reachable(listener.local_addr()?)),
+                },
                 definitions: Arc::new(config.definitions.clone()),
                 executor,
                 retention: config.retention,

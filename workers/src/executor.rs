@@ -8,6 +8,11 @@ use muster_proto::{Decision, Failure, Prompt, ToolOutput, ToolWork};
 pub trait Executor: Send + Sync {
     async fn call_tool(&self, work: ToolWork) -> Result<ToolOutput, Failure>;
 
+    /// The names that it answers `discover` for, each with its pool.
+    fn sources(&self) -> Vec<(String, String)> {
+        Vec::new()
+    }
+
     /// `on_text` gets each piece of the answer as it arrives.
     async fn take_turn(&self, prompt: Prompt, on_text: &OnText<'_>) -> Result<Decision, Failure>;
 

@@ -60,11 +60,21 @@ impl ProjectExecutor {
 #[async_trait]
 impl Executor for ProjectExecutor {
     async fn call_tool(&self, work: ToolWork) -> Result<ToolOutput, Failure> {
-        let name = &work.tool;
+        let name = muster_agent::tools::family_of(&work.tool);
         let tool = ready(self.tools.get(name).ok_or_else(|| undefined("tool", name))?, || {
             tools::build(&self.config.tools[name], &self.config.root, &self.secrets(format!("the tool `{name}`")))
         })?;
-        tool.call(work).await
+        let callback_token = work.callback_url.rsplit('/').next().filter(|token| !token.is_empty()).map(str::to_owned);
+        let result = tool.call(work).await;
+        // A tool may well repeat where it will call back, and whoever knows that can forge the result.
+        let Some(token) = callback_token else { return result };
+        let hide = |text: &str| text.replace(&token, "[redacted]");
+        let result = result.map(|output| ToolOutput { text: hide(&output.text), ..output });
+        result.map_err(|failure| Failure { message: hide(&failure.message), ..failure })
+    }
+
+    fn sources(&self) -> Vec<(String, String)> {
+        self.config.definitions.sources.iter().map(|(name, source)| (name.clone(), source.pool.clone())).collect()
     }
 
     async fn take_turn(&self, prompt: Prompt, on_text: &OnText<'_>) -> Result<Decision, Failure> {

@@ -18,6 +18,9 @@ impl Stepper<'_> {
         if self.goal.lineage(id).count() > MAX_DEPTH as usize + 1 {
             return self.finish(id, error(format!("Agents may be nested {MAX_DEPTH} deep, and no deeper.")));
         }
+        if id == ROOT && self.discover_tools() {
+            return;
+        }
         let Some(definition) = self.goal.model_agent(id) else { return self.advance_workflow(id) };
         let conversation = &self.goal.agent(id).conversation;
         match conversation.next {
@@ -83,11 +86,12 @@ impl Stepper<'_> {
                 self.remind(agent, "Your reply was empty. Call a tool, or give your answer.");
             }
             Finish::Complete => {
+                let brief = self.goal.agent(agent).conversation.brief.clone();
                 for call in calls {
                     self.open(Opened {
                         label: call.id,
                         input: call.arguments,
-                        ..child(agent, NodeKind::Call, &call.name)
+                        ..child(agent, NodeKind::Call, brief.names.get(&call.name).unwrap_or(&call.name))
                     });
                 }
             }

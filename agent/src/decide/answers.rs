@@ -16,7 +16,8 @@ const MOST_REPAIRS: u32 = 3;
 /// The JSON of an answer, without the Markdown fence that models like to add. A string is given as plain text.
 fn conform(schema: &Schema, answer: &str) -> Result<String, String> {
     let fenced = answer.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
-    let text = fenced.map_or(answer, |inside| inside.strip_prefix("json").unwrap_or(inside)).trim();
+    let is_tagged = |inside: &str| inside.get(..4).is_some_and(|tag| tag.eq_ignore_ascii_case("json"));
+    let text = fenced.map_or(answer, |inside| if is_tagged(inside) { &inside[4..] } else { inside }).trim();
     let fault = match serde_json::from_str(text) {
         Ok(value) => match (schema.check(&value), value) {
             (Ok(()), Value::String(text)) => return Ok(text),
@@ -25,8 +26,9 @@ fn conform(schema: &Schema, answer: &str) -> Result<String, String> {
         },
         Err(fault) => format!("it is not JSON ({fault})"),
     };
-    // Where a string is wanted, it may come without quotes.
-    schema.check(&text.into()).map(|()| text.to_owned()).map_err(|_| fault)
+    // Where a string is wanted, it may come without quotes. A schema that names no type would take any prose.
+    let wants_string = schema.source()["type"] == "string" || schema.source()["enum"].is_array();
+    if wants_string && schema.check(&text.into()).is_ok() { Ok(text.to_owned()) } else { Err(fault) }
 }
 
 impl Stepper<'_> {

@@ -3,21 +3,23 @@
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use muster_proto::{
-    AttemptFailed, Claimed, EffectClass, Failure, FailureKind, Holder, Narrowed, NodeKind, Outcome, Scheduled,
+    AttemptFailed, Claimed, EffectClass, Failure, FailureKind, Holder, Narrowed, NodeKind, Outcome, Purpose, Scheduled,
     Standing, StopReason, event::Kind,
 };
 
-use super::{AttemptKey, Effect, Finding, Stepper, error, failure, success};
+use super::{AttemptKey, Edit, Effect, Finding, Output, Stepper, error, failure, success};
 use crate::builtins;
 use crate::state::{NodeId, Phase, Tries};
+use crate::tools::Workspace;
 
 /// A task that has lost this many workers is taken to be what kills them.
 const MOST_LOSSES: u32 = 5;
 const MEMORY_RETRIES: u32 = 8;
+const DISCOVERY_RETRIES: u32 = 2;
 const NOTICE_RETRIES: u32 = 36;
 const NEXT_OWNER_MS: u64 = 100;
-const FIRST_BACKOFF_MS: u64 = 500;
-const LONGEST_BACKOFF_MS: u64 = 60_000;
+pub(super) const FIRST_BACKOFF_MS: u64 = 500;
+pub(super) const LONGEST_BACKOFF_MS: u64 = 60_000;
 const LONGEST_WAIT_MS: u64 = 60 * 60_000;
 
 impl Stepper<'_> {
@@ -85,7 +87,7 @@ impl Stepper<'_> {
     /// The rules, or what they say, may have changed while the call was queued.
     fn is_still_cleared(&self, id: NodeId, tries: &Tries) -> bool {
         let node = self.goal.node(id);
-        node.kind != NodeKind::Call || (self.effect_of(&node.name) >= tries.latest.effect() && self.clear(id).is_ok())
+        node.kind != NodeKind::Call || (self.effect_of_call(id) >= tries.latest.effect() && self.clear(id).is_ok())
     }
 
     pub(super) fn report(&mut self, key: AttemptKey, holder: &Holder, finding: Finding) -> Standing {
@@ -93,7 +95,7 @@ impl Stepper<'_> {
             return Standing::Undecided;
         };
         let (id, node) = (key.node, self.goal.node(key.node));
-        if node.outcome.is_some() || node.held.is_some() || node.open_children > 0 {
+        if node.outcome.is_some() || node.held.is_some() || node.job.is_some() || node.open_children > 0 {
             return Standing::Settled;
         }
         let (permitted, is_write) = (permits(tries, key, holder), self.is_write(id));
@@ -106,15 +108,15 @@ impl Stepper<'_> {
             };
         match (finding, node.kind) {
             (Finding::Decision(decision), NodeKind::Turn) if is_current => self.take_decision(id, decision),
-            (Finding::Output { .. }, NodeKind::Notice) if is_current => self.finish(id, success("")),
+            (Finding::Output(_), NodeKind::Notice) if is_current => self.finish(id, success("")),
             // A result is as good from an attempt that was given up for lost.
-            (Finding::Output { text, files }, NodeKind::Call) if repeatable || permitted => {
+            (Finding::Output(output), NodeKind::Call) if repeatable || permitted => {
                 if !is_current {
                     self.recall(id);
                 }
-                let files = self.name_files(files);
-                self.take_result(id, Outcome { files, worker: holder.worker.clone(), ..success(text) });
-                self.deferrable_events += usize::from(repeatable);
+                let is_plain = output.edits.is_empty() && output.pending.is_none();
+                self.take_output(id, output, holder);
+                self.deferrable_events += usize::from(repeatable && is_plain && self.goal.node(id).outcome.is_some());
             }
             (Finding::Failure(fault), _) if is_current => self.fail_attempt(id, fault),
             // The write is now known not to have happened, which answers the open request.
@@ -126,6 +128,30 @@ impl Stepper<'_> {
             _ => {}
         }
         Standing::Settled
+    }
+
+    fn take_output(&mut self, id: NodeId, output: Output, holder: &Holder) {
+        let Output { text, mut files, edits, is_error, pending } = output;
+        let only_edits = self.versions_of(&self.goal.node(id).name).any(|tool| tool.workspace == Workspace::Edited);
+        let is_stale = |edit: &Edit| self.goal.file(&edit.path).map_or("", |file| &file.hash) != edit.base_hash;
+        if only_edits && !self.is_write(id) && edits.iter().any(is_stale) {
+            if self.goal.node(id).phase() != Phase::Idle {
+                let again = Failure::new(FailureKind::Withdrawn, "Another call changed the file first.");
+                self.record_failure(id, &again, None, None);
+            }
+            return;
+        }
+        let mut context = Vec::new();
+        let (written, clashing) = self.take_edits(id, edits, &mut context);
+        files.extend(clashing);
+        let files = [written, self.name_files(files)].concat();
+        let outcome = Outcome {
+            files,
+            context,
+            worker: holder.worker.clone(),
+            ..if is_error { error(text) } else { success(text) }
+        };
+        self.take_reply(id, outcome, pending);
     }
 
     pub(super) fn lose(&mut self, key: AttemptKey) {
@@ -149,7 +175,7 @@ impl Stepper<'_> {
         }
     }
 
-    fn recall(&mut self, id: NodeId) {
+    pub(super) fn recall(&mut self, id: NodeId) {
         let Some(tries) = self.tries(id).filter(|tries| tries.phase != Phase::Idle) else { return };
         let holder = tries.permit.as_ref().filter(|_| tries.phase == Phase::Running).and_then(|p| p.holder.as_ref());
         let key = AttemptKey { node: id, attempt: tries.latest.attempt };
@@ -202,12 +228,13 @@ impl Stepper<'_> {
             _ if self.is_write(id) => return None,
             (_, FailureKind::Lost) => return (tries.losses + 1 < MOST_LOSSES).then_some(0),
             (NodeKind::Notice, _) => (tries.faults < NOTICE_RETRIES, LONGEST_WAIT_MS),
-            (NodeKind::Turn, _) => (self.may_retry_model(id, fault), LONGEST_BACKOFF_MS),
+            (NodeKind::Turn, _) => self.retry_of_model(id, fault),
             (_, FailureKind::Permanent | FailureKind::Overflow | FailureKind::Unpaid | FailureKind::Withdrawn) => {
                 return None;
             }
             _ if builtins::MEMORY.contains(&node.name.as_str()) => (tries.faults < MEMORY_RETRIES, LONGEST_BACKOFF_MS),
-            _ => (tries.faults < self.current.tools.get(&node.name)?.retries, LONGEST_BACKOFF_MS),
+            _ if node.purpose == Purpose::Discovery => (tries.faults < DISCOVERY_RETRIES, LONGEST_BACKOFF_MS),
+            _ => (tries.faults < self.versions_of(&node.name).next()?.retries, LONGEST_BACKOFF_MS),
         };
         let backoff = (FIRST_BACKOFF_MS << tries.faults.min(20)).min(longest_ms);
         let least = fault.retry_after_ms.map_or(backoff / 2, |hint| hint.min(LONGEST_WAIT_MS));

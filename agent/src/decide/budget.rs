@@ -7,7 +7,7 @@ use muster_proto::{
 
 use super::models::Choice;
 use super::{Stepper, error};
-use crate::definitions::{DEFAULT_POOL, Model, Price, Rate};
+use crate::definitions::{Agent, DEFAULT_POOL, Model, Price, Rate};
 use crate::state::{DEFAULT_OWN_TURNS, NodeId, Phase, ROOT, total_tokens};
 
 /// A turn that could say less than this is not worth its input.
@@ -56,7 +56,7 @@ impl Stepper<'_> {
         let Some(latest) = self.goal.node(turn).tries.as_ref().map(|tries| &tries.latest) else {
             return Charge::default();
         };
-        match tokens.filter(|tokens| tokens.input > 0) {
+        match tokens.filter(|tokens| tokens.input > 0 && !latest.model.is_empty()) {
             Some(tokens) => actual(self.model(&latest.model).and_then(|model| model.price), tokens),
             None => latest.reserved.unwrap_or_default(),
         }
@@ -87,6 +87,17 @@ impl Stepper<'_> {
         if self.goal.paused.is_some() || self.stop_if_out_of_time(id) {
             return true;
         }
+        let is_new = self.goal.node(id).tries.is_none() && self.goal.node(id).purpose == Purpose::Work;
+        if self.goal.model_agent(agent).is_some_and(|agent| agent.external) {
+            // What it spends on models of its own is out of sight, so only turns and time bind it.
+            match self.check_turns(agent, is_new) {
+                Err(Obstacle::Limit(holder, reason)) => self.reach_limit(holder, reason),
+                _ => {
+                    self.enqueue_turn(Scheduled { node: id, reserved: Some(Charge::default()), ..Scheduled::default() })
+                }
+            }
+            return true;
+        }
         let (name, model) = match self.choose_model(id) {
             Choice::Model(name, model) => (name, model),
             Choice::Parked => return true,
@@ -95,7 +106,6 @@ impl Stepper<'_> {
                 return true;
             }
         };
-        let is_new = self.goal.node(id).tries.is_none() && self.goal.node(id).purpose == Purpose::Work;
         let input_tokens = self.goal.weight_of_turn(id).bound;
         match self.check_turns(agent, is_new).and_then(|()| self.afford(agent, &model, input_tokens)) {
             Err(Obstacle::Reservations) => return false,
@@ -124,9 +134,20 @@ impl Stepper<'_> {
             let (started, scheduled_and_claimed) = (self.run_here(scheduled), 2);
             self.deferrable_events += if started && covered { scheduled_and_claimed } else { 0 };
         } else {
-            let today = self.current.agents.get(&self.goal.node(agent).name);
-            self.enqueue(Scheduled { pool: today.map_or(DEFAULT_POOL, |today| &today.pool).to_owned(), ..scheduled });
+            self.enqueue_turn(scheduled);
         }
+    }
+
+    fn enqueue_turn(&mut self, scheduled: Scheduled) {
+        let agent = self.goal.node(scheduled.node).owner;
+        let is_external = |agent: &Agent| agent.with_model().is_some_and(|agent| agent.external);
+        let (own, today) = (self.goal.definition(agent), self.current.agents.get(&self.goal.node(agent).name));
+        let pool = match today.filter(|today| is_external(today) == is_external(own)) {
+            Some(today) => &today.pool,
+            None if is_external(own) => &own.pool,
+            None => DEFAULT_POOL,
+        };
+        self.enqueue(Scheduled { pool: pool.to_owned(), ..scheduled });
     }
 
     fn check_turns(&self, agent: NodeId, is_new: bool) -> Result<(), Obstacle> {

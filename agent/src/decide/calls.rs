@@ -11,12 +11,16 @@ use crate::builtins::{ASK_USER, DELEGATE, FORGET, GIVE_UP, NOTE, READ_RESULT, RE
 use crate::state::prompt::page;
 use crate::state::{NodeId, ROOT};
 use crate::text::excerpt;
+use crate::tools::{Wait, family_of};
 
 impl Stepper<'_> {
     /// The call has no attempt, request or check under way.
     pub(super) fn advance_call(&mut self, id: NodeId) {
         if self.conclude_call(id) {
             return;
+        }
+        if self.goal.node(id).job.is_some() {
+            return self.advance_job(id);
         }
         let arguments = match self.clear(id) {
             Ok(arguments) => arguments,
@@ -43,7 +47,10 @@ impl Stepper<'_> {
                 let effect = self.effect_of(name).into();
                 self.run_here(Scheduled { node: id, effect, key_node: id, ..Scheduled::default() });
             }
-            _ => self.schedule_call(id),
+            _ => match self.goal.wait_of(id) {
+                Some(&Wait::Sleep { longest_ms }) => self.begin_sleep(id, &arguments, longest_ms),
+                _ => self.schedule_call(id),
+            },
         }
     }
 
@@ -62,7 +69,7 @@ impl Stepper<'_> {
 
     fn schedule_call(&mut self, id: NodeId) {
         let call = self.goal.node(id);
-        let (effect, doubts) = (self.effect_of(&call.name), &self.goal.agent(call.owner).keys_in_doubt);
+        let (effect, doubts) = (self.effect_of_call(id), &self.goal.agent(call.owner).keys_in_doubt);
         let key_node = match &call.tries {
             Some(tries) if tries.in_doubt && effect == EffectClass::Write => {
                 let text = "An attempt may have taken effect, and the tool has since become a `write`.";
@@ -72,7 +79,11 @@ impl Stepper<'_> {
             None if doubts.is_empty() || effect != EffectClass::Idempotent => id,
             None => doubts.get(&call.signature()).copied().unwrap_or(id),
         };
-        let pool = self.versions_of(&call.name).next().map(|tool| tool.pool.clone()).unwrap_or_default();
+        let sources =
+            [self.current, &*self.goal.pinned].into_iter().filter_map(|all| all.sources.get(family_of(&call.name)));
+        let mut pools = sources.map(|source| &source.pool).chain(self.versions_of(&call.name).map(|tool| &tool.pool));
+        let pool = pools.next().cloned().unwrap_or_default();
+        drop(pools);
         if self.is_admitted(id, self.goal.quotas_of_call(id, self.current)) {
             self.enqueue(Scheduled { node: id, pool, effect: effect.into(), key_node, ..Scheduled::default() });
         }
@@ -87,8 +98,25 @@ impl Stepper<'_> {
     /// The tool has had its say, whether in a result or an error.
     pub(super) fn take_result(&mut self, id: NodeId, mut outcome: Outcome) {
         let call = self.goal.node(id);
-        if call.is_check() {
-            return self.finish(id, outcome);
+        match (call.purpose, call.parent) {
+            (Purpose::Discovery, _) => return self.finish_discovery(id, outcome),
+            (Purpose::Job, Some(job)) if outcome.reason() != StopReason::Completed => {
+                return self.finish(id, error(self.redact_failure(job, &outcome.text)));
+            }
+            (Purpose::Job, _) => return self.take_reply(id, outcome, None),
+            _ if call.is_check() => return self.finish(id, outcome),
+            _ => {}
+        }
+        let returns = self.goal.pinned.tools.get(&call.name).and_then(|tool| tool.returns.as_ref());
+        if let Some(Err(fault)) =
+            returns.filter(|_| outcome.reason() == StopReason::Completed).map(|schema| schema.read(&outcome.text))
+        {
+            // The model must not take this for a call that did nothing, and make it again.
+            outcome.text = format!(
+                "The call was made, but its result is not what the tool declares: {fault}. It was: {}",
+                outcome.text
+            );
+            outcome.set_reason(StopReason::Error);
         }
         outcome.untrusted |= self.versions_of(&call.name).any(|tool| tool.untrusted);
         // An agent may have remembered what an outsider wrote.

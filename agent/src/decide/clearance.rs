@@ -1,16 +1,16 @@
 //! The checks on every call, in order: allow-list, schema, guards, approval. They change nothing, so they can be
 //! repeated when a worker asks for a call that has waited in a queue.
 
-use muster_proto::limits::{MAX_FILES_BYTES, MAX_VALUE_BYTES};
+use muster_proto::limits::{MAX_FILES_BYTES, MAX_VALUE_BYTES, MAX_WORKSPACE_BYTES};
 use muster_proto::{Decider, EffectClass, Outcome, Purpose, StopReason};
 use serde_json::{Value, json};
 
-use super::{Stepper, error, failure, rule};
+use super::{CHECK, Stepper, error, failure, rule};
 use crate::builtins;
-use crate::definitions::{Agent, Behaviour, Condition, Target, Tool};
 use crate::expression::Scope;
 use crate::state::NodeId;
 use crate::text::{excerpt, suggest};
+use crate::tools::{Condition, Tool, names_tool};
 
 const APPROVAL: &str = "approval";
 
@@ -52,15 +52,6 @@ pub(crate) fn parse_arguments(text: &str) -> Result<Value, String> {
     }
 }
 
-fn lists_tool(agent: &Agent, tool: &str) -> bool {
-    match &agent.behaviour {
-        Behaviour::Model(agent) => agent.tools.iter().any(|name| name == tool),
-        Behaviour::Workflow(workflow) => {
-            workflow.steps.iter().any(|s| matches!(&s.target, Target::Tool(name) if name == tool))
-        }
-    }
-}
-
 impl Stepper<'_> {
     /// Gives the call's arguments, if it may be made.
     pub(super) fn clear(&self, id: NodeId) -> Result<Value, Objection> {
@@ -96,6 +87,16 @@ impl Stepper<'_> {
         self.versions_of(tool).map(|tool| tool.effect).min().unwrap_or(of_builtin)
     }
 
+    /// To ask how a job stands changes nothing, whatever the job does.
+    pub(super) fn effect_of_call(&self, id: NodeId) -> EffectClass {
+        let call = self.goal.node(id);
+        match call.purpose {
+            Purpose::Discovery => EffectClass::Read,
+            Purpose::Job if call.label == CHECK => EffectClass::Read,
+            _ => self.effect_of(&call.name),
+        }
+    }
+
     pub(super) fn call_scope<'s>(&'s self, id: NodeId, result: Option<&'s Outcome>) -> Scope<'s> {
         self.goal.call_scope(id, self.effect_of(&self.goal.node(id).name), result, self.now_ms)
     }
@@ -104,19 +105,35 @@ impl Stepper<'_> {
     fn check_allowed(&self, id: NodeId) -> Result<(), String> {
         let call = self.goal.node(id);
         let (agent, tool) = (self.goal.node(call.owner), &call.name);
-        let offered = &self.goal.agent(call.owner).conversation.brief.tools;
+        let offered = &self.goal.agent(call.owner).conversation.brief.names;
         let by_model = call.purpose == Purpose::Work && self.goal.model_agent(call.owner).is_some();
-        if by_model && !offered.iter().any(|spec| spec.name == *tool) {
-            let others = suggest(tool, offered.iter().map(|spec| spec.name.as_str()));
+        if by_model && !offered.values().any(|name| name == tool) {
+            let others = suggest(tool, offered.keys().map(String::as_str));
             return Err(format!("You have no tool named `{}`. {others}", excerpt(tool, 100)));
         }
-        let listed_today = self.current.agents.get(&agent.name).is_none_or(|today| lists_tool(today, tool));
-        let allowed_today = self.current.tools.contains_key(tool)
-            && if call.purpose == Purpose::Work { listed_today } else { self.effect_of(tool) != EffectClass::Write };
-        if allowed_today || builtins::find(tool).is_some() {
+        if call.purpose == Purpose::Discovery || builtins::find(tool).is_some() {
             return Ok(());
         }
-        Err(format!("The tool `{tool}` has been withdrawn from `{}` since this goal began.", agent.name))
+        if self.versions_of(tool).next().is_none() {
+            let known = self.goal.pinned.tools.keys().map(String::as_str);
+            return Err(format!("No worker offers the tool `{tool}`. {}", suggest(tool, known)));
+        }
+        let is_allowed = match call.purpose {
+            Purpose::Work => {
+                let today = self.current.agents.get(&agent.name);
+                today.is_none_or(|today| today.tools().iter().any(|item| names_tool(item, tool)))
+            }
+            // It goes on with a call that was cleared.
+            Purpose::Job if call.parent.is_some_and(|job| self.goal.node(job).name == *tool) => true,
+            _ => self.effect_of(tool) != EffectClass::Write,
+        };
+        if is_allowed && (self.current.tools.contains_key(tool) || self.current.awaits_offer(tool)) {
+            return Ok(());
+        }
+        Err(format!(
+            "`{}` may not call the tool `{tool}` under today's definitions: it has been withdrawn.",
+            agent.name
+        ))
     }
 
     pub(super) fn check_arguments(&self, id: NodeId, text: &str) -> Result<Value, String> {
@@ -128,8 +145,16 @@ impl Stepper<'_> {
         for schema in schemas.chain(builtins::find(&call.name).map(|builtin| &builtin.parameters)) {
             schema.check(&arguments).map_err(|fault| format!("The arguments do not fit `{}`: {fault}.", call.name))?;
         }
-        if self.goal.files_named(&arguments).iter().map(|file| file.size).sum::<u64>() > MAX_FILES_BYTES as u64 {
+        if self.goal.files_named(id, &arguments).iter().map(|file| file.size).sum::<u64>() > MAX_FILES_BYTES as u64 {
             return Err(format!("One call takes at most {} MiB of files.", MAX_FILES_BYTES >> 20));
+        }
+        if self.goal.workspace_for(id, &arguments).iter().map(|file| file.size).sum::<u64>()
+            > MAX_WORKSPACE_BYTES as u64
+        {
+            return Err(format!(
+                "The workspace is over {} MiB, which is too much for this tool.",
+                MAX_WORKSPACE_BYTES >> 20
+            ));
         }
         Ok(arguments)
     }

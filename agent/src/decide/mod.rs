@@ -9,7 +9,9 @@ mod calls;
 mod clearance;
 mod compaction;
 mod digest;
+mod discovery;
 mod files;
+mod jobs;
 mod models;
 mod notices;
 mod plans;
@@ -23,11 +25,12 @@ use std::sync::Arc;
 use muster_proto::limits::{MAX_GOAL_BYTES, MAX_NODES};
 use muster_proto::{
     Accepted, Decider, DeciderKind, Decision, Entry, Event, Failure, File, Finished, Holder, Messaged, NodeKind,
-    Opened, Outcome, Standing, StopReason, api, event::Kind,
+    Opened, Outcome, Pending, Standing, StopReason, api, event::Kind,
 };
 
 pub(crate) use answers::OUTPUT_SCHEMA;
 pub(crate) use clearance::parse_arguments;
+pub(crate) use jobs::{ANSWER, CHECK};
 pub use models::{Outage, Outages};
 
 use crate::Quota;
@@ -39,7 +42,7 @@ use crate::state::{Goal, NodeId, Phase, ROOT};
 pub struct Context<'a> {
     pub now_ms: u64,
     /// Today's definitions, which may forbid what a goal's own would allow.
-    pub current: &'a Definitions,
+    pub current: Arc<Definitions>,
     /// Who takes the first agent's turns and sends notices. Nobody, if this process is about to stop.
     pub local: Option<&'a Holder>,
     pub outages: Outages,
@@ -55,13 +58,29 @@ pub struct AttemptKey {
 /// How an attempt ended.
 #[derive(Clone, Debug)]
 pub enum Finding {
-    /// The files are already stored.
-    Output {
-        text: String,
-        files: Vec<File>,
-    },
+    Output(Output),
     Decision(Decision),
     Failure(Failure),
+}
+
+/// What a tool gave. The driver stores the contents of its files.
+#[derive(Clone, Debug, Default)]
+pub struct Output {
+    pub text: String,
+    pub files: Vec<File>,
+    pub edits: Vec<Edit>,
+    pub is_error: bool,
+    pub pending: Option<Pending>,
+}
+
+/// A change to one path of the workspace.
+#[derive(Clone, Debug)]
+pub struct Edit {
+    pub path: String,
+    /// Of the file as the tool found it. Empty if there was none.
+    pub base_hash: String,
+    /// Named `path`. Absent if it was removed.
+    pub file: Option<File>,
 }
 
 #[derive(Clone, Debug)]
@@ -83,6 +102,12 @@ pub enum Input {
     },
     Cancel {
         caller: String,
+    },
+    /// The result of the job that a call started.
+    Callback {
+        node: NodeId,
+        text: String,
+        is_error: bool,
     },
     /// The holder of an attempt is dead or silent.
     Lost(AttemptKey),
@@ -137,14 +162,14 @@ impl Goal {
         context: Context<'_>,
     ) -> Result<(Self, Step), Refusal> {
         let mut goal = Self::empty(id, pinned);
-        let mut stepper = Stepper::new(&mut goal, context);
+        let mut stepper = Stepper::new(&mut goal, &context);
         stepper.accept(accepted, input)?;
         let step = stepper.conclude();
         Ok((goal, step))
     }
 
     pub fn handle(&mut self, input: Input, context: Context<'_>) -> Result<Step, Refusal> {
-        let mut stepper = Stepper::new(self, context);
+        let mut stepper = Stepper::new(self, &context);
         match input {
             Input::Tick => {}
             Input::Adopt => stepper.release_advance(true),
@@ -155,6 +180,7 @@ impl Goal {
                 stepper.answer(&request, answer, &caller, operation)?
             }
             Input::Cancel { caller } => stepper.cancel(&caller),
+            Input::Callback { node, text, is_error } => stepper.take_callback(node, text, is_error)?,
             Input::Lost(key) => stepper.lose(key),
             Input::Admitted { node, quotas } => stepper.take_admission(node, quotas),
         }
@@ -163,7 +189,7 @@ impl Goal {
 
     /// A worker asks for an attempt. It may be told the standing once the step is stored.
     pub fn claim(&mut self, key: AttemptKey, holder: Holder, context: Context<'_>) -> (Standing, Step) {
-        let mut stepper = Stepper::new(self, context);
+        let mut stepper = Stepper::new(self, &context);
         // Limits that have run out take the attempt back first.
         stepper.work_through_agenda();
         (stepper.claim(key, holder), stepper.conclude())
@@ -177,7 +203,7 @@ impl Goal {
         finding: Finding,
         context: Context<'_>,
     ) -> (Standing, Step) {
-        let mut stepper = Stepper::new(self, context);
+        let mut stepper = Stepper::new(self, &context);
         (stepper.report(key, holder, finding), stepper.conclude())
     }
 }
@@ -197,11 +223,11 @@ struct Stepper<'a> {
 }
 
 impl<'a> Stepper<'a> {
-    fn new(goal: &'a mut Goal, context: Context<'a>) -> Self {
+    fn new(goal: &'a mut Goal, context: &'a Context<'a>) -> Self {
         // Owners' clocks differ, and a goal's time never runs backwards.
         let now_ms = context.now_ms.max(goal.updated_ms);
         let step = Step { entry: Entry { at_ms: now_ms, events: Vec::new() }, ..Step::default() };
-        let Context { current, local, outages, .. } = context;
+        let (current, local, outages) = (&*context.current, context.local, context.outages.clone());
         Self { goal, now_ms, current, local, outages, admitted: None, step, deferrable_events: 0 }
     }
 

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use muster_proto::{Failure, FailureKind};
 
 use super::Stepper;
+use super::attempts::{FIRST_BACKOFF_MS, LONGEST_BACKOFF_MS};
 use crate::definitions::{Behaviour, Model};
 use crate::state::{NodeId, Wait};
 
-/// Each such attempt may be billed.
-const MOST_DOUBTFUL_RETRIES: u32 = 10;
+/// Each such attempt may be billed, so they are few, and far enough apart to outlast an outage of an hour.
+const MOST_DOUBTFUL_RETRIES: u32 = 20;
+const LONGEST_DOUBTFUL_BACKOFF_MS: u64 = 15 * 60_000;
 const FAIL_FAST_RETRIES: u32 = 2;
 /// A parked turn looks this often whether another goal has found its model back.
 const LOOK_AGAIN_MS: u64 = 2000;
@@ -93,16 +95,18 @@ impl Stepper<'_> {
         }
     }
 
-    /// Whether the turn may use the model that just failed it again. If so, there is no other limit than the goal's time.
-    pub(super) fn may_retry_model(&self, turn: NodeId, fault: &Failure) -> bool {
+    /// Whether the turn may use the model that just failed it again, and the most that its backoff may come to.
+    pub(super) fn retry_of_model(&self, turn: NodeId, fault: &Failure) -> (bool, u64) {
         let (faults, doubts) = self.goal.node(turn).tries.as_ref().map_or((0, 0), |tries| (tries.faults, tries.doubts));
-        match fault.kind() {
+        let again = match fault.kind() {
             FailureKind::Unavailable => true,
             FailureKind::Unreachable => !self.fails_fast() || faults < FAIL_FAST_RETRIES,
             FailureKind::Unpaid => !self.fails_fast(),
             FailureKind::Uncertain => doubts < MOST_DOUBTFUL_RETRIES,
             FailureKind::Permanent | FailureKind::Overflow | FailureKind::Lost | FailureKind::Withdrawn => false,
-        }
+        };
+        let stretch = if fault.kind() == FailureKind::Uncertain { doubts.min(MOST_DOUBTFUL_RETRIES) } else { 0 };
+        (again, (FIRST_BACKOFF_MS << stretch).clamp(LONGEST_BACKOFF_MS, LONGEST_DOUBTFUL_BACKOFF_MS))
     }
 
     /// When a model other than the one that just failed the turn can take it, if any can.

@@ -11,7 +11,7 @@ use crate::state::NodeId;
 use crate::text::{excerpt, from_value};
 
 impl Stepper<'_> {
-    fn ask(&mut self, kind: RequestKind, asked: Asked, timeout_ms: Option<u64>) {
+    pub(super) fn ask(&mut self, kind: RequestKind, asked: Asked, timeout_ms: Option<u64>) {
         let (request, expires_at_ms) =
             (self.goal.requests_made + 1, timeout_ms.map(|ms| self.now_ms.saturating_add(ms)));
         self.emit(Kind::Asked(Asked { request, kind: kind.into(), expires_at_ms, ..asked }));
@@ -79,6 +79,8 @@ impl Stepper<'_> {
             by: Some(person.clone()),
             ..Answered::default()
         };
+        let for_tool =
+            (kind == RequestKind::Question && self.goal.node(node).job.is_some()).then(|| answer.value.clone());
         let (verdict, outcome) = match (kind, answer.approve, answer.arguments, answer.value, answer.retry) {
             (RequestKind::Approval, Some(true), arguments, None, None) => {
                 let check =
@@ -107,6 +109,10 @@ impl Stepper<'_> {
             _ => return Err(Refusal::Invalid(how_to_answer(kind))),
         };
         self.emit(Kind::Answered(Answered { verdict: verdict.into(), ..answered }));
+        if let Some(answer) = for_tool {
+            self.pass_answer_on(node, answer);
+            return Ok(());
+        }
         match outcome.map(|outcome| Outcome { by: Some(person), ..outcome }) {
             Some(outcome) if verdict == Verdict::Value => self.take_result(node, outcome),
             Some(outcome) => self.finish(node, outcome),

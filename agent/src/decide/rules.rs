@@ -121,11 +121,15 @@ impl Stepper<'_> {
 
     /// A failed attempt's message is stored before any hook has run, so it gets every redaction that could apply.
     pub(super) fn redact_failure(&self, id: NodeId, message: &str) -> String {
+        excerpt(&self.redact(id, message), 2000)
+    }
+
+    pub(super) fn redact(&self, id: NodeId, text: &str) -> String {
         let patterns = self.rules_for(id, &self.current.hooks).into_iter().flat_map(|(_, hook)| match &hook.action {
             RuleAction::Redact(patterns) if self.goal.node(id).kind == NodeKind::Call => patterns.as_slice(),
             _ => &[],
         });
-        excerpt(&patterns.fold(message.to_owned(), |text, pattern| pattern.redact(&text)), 2000)
+        patterns.fold(text.to_owned(), |text, pattern| pattern.redact(&text))
     }
 
     /// Finishes the call with what the hooks make of `outcome`. What expressions redact is never stored.

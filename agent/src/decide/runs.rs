@@ -63,7 +63,7 @@ impl Stepper<'_> {
     }
 
     pub(super) fn take_message(&mut self, mut message: Messaged) -> Result<(), Refusal> {
-        if self.goal.operations.contains(&message.id) {
+        if self.goal.operations.contains(&message.message_id) {
             return Ok(());
         }
         let conflict = |text: &str| Err(Refusal::Conflict(text.to_owned()));
@@ -151,6 +151,10 @@ impl Stepper<'_> {
                 let outcome =
                     failure(StopReason::Cancelled, format!("Cancelled.\n\n{}", self.goal.progress(id)).trim_end());
                 self.finish_agent(id, outcome);
+            }
+            _ if node.job.as_ref().is_some_and(|job| !job.state.is_empty()) => {
+                let text = format!("Cancelled while it waited. What it began ({}) may go on.", self.job_name(id));
+                self.finish(id, failure(StopReason::Cancelled, text));
             }
             _ if tried => {
                 self.finish(id, failure(StopReason::Cancelled, "Cancelled before its result came. It may have run."))

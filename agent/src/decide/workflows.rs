@@ -1,7 +1,7 @@
 //! Agents with `steps` in place of a model.
 
 use muster_proto::limits::{MAX_FAN_OUT, MAX_GOAL_BYTES};
-use muster_proto::{NodeKind, Opened, Outcome, Started, event::Kind};
+use muster_proto::{NodeKind, Opened, Outcome, Purpose, Started, event::Kind};
 use serde_json::Value;
 
 use super::{Stepper, child, error, failure, success};
@@ -94,7 +94,9 @@ impl Stepper<'_> {
     fn try_step(&mut self, id: NodeId) -> Result<(), String> {
         let (pinned, node) = (self.goal.pinned.clone(), self.goal.node(id));
         let steps = workflow(&pinned, &self.goal.node(node.owner).name).map_or(&[][..], |workflow| &workflow.steps);
-        let position = self.goal.node(node.owner).children.binary_search(&id).ok();
+        let siblings = &self.goal.node(node.owner).children;
+        let first_step = siblings.partition_point(|&sibling| self.goal.node(sibling).purpose == Purpose::Discovery);
+        let position = siblings[first_step..].binary_search(&id).ok();
         let step = position.and_then(|position| steps.get(position)).ok_or("The workflow has no such step.")?;
         let mut scope = self.goal.step_scope(node.owner, &node.after, self.now_ms);
         let Some(for_each) = &step.for_each else {

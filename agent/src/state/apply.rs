@@ -2,8 +2,8 @@
 
 use muster_proto::api::Action;
 use muster_proto::{
-    Answered, Asked, AttemptFailed, Charge, Decided, Decider, DeciderKind, EffectClass, FailureKind, File, Finished,
-    Halted, Messaged, NodeKind, Opened, Outcome, Purpose, Scheduled, StopReason, Verdict, event::Kind,
+    Answered, Asked, AttemptFailed, Charge, Decided, Decider, DeciderKind, EffectClass, FailureKind, Finished, Halted,
+    Messaged, NodeKind, Opened, Outcome, Purpose, Scheduled, StopReason, Verdict, event::Kind,
 };
 
 use super::conversation::Next;
@@ -46,6 +46,14 @@ impl Goal {
                 self.node_mut(held.node).held = Some(Box::new(held.clone()));
                 self.add_files(held.outcome.as_ref().map_or(&[], |outcome| &outcome.files), Some(held.node));
             }
+            Kind::Suspended(suspended) => {
+                self.come_to_rest(suspended.node);
+                self.set_busy(suspended.node, true);
+                let call = self.node_mut(suspended.node);
+                (call.job, call.suspended_ms) = (Some(Box::new(suspended.clone())), Some(at_ms));
+                self.agenda.push_back(suspended.node);
+            }
+            Kind::Changed(changed) => self.change_files(changed),
             Kind::Finished(finished) => self.finish_with_outcome(finished),
             Kind::Asked(asked) => self.ask(asked),
             Kind::Answered(answered) => self.answer(answered),
@@ -127,6 +135,7 @@ impl Goal {
 
     fn start(&mut self, id: NodeId) {
         self.node_mut(id).started_ms = Some(self.updated_ms);
+        self.node_mut(id).started_at_event = self.events;
         self.agenda.push_back(id);
         if self.node(id).kind == NodeKind::Turn {
             self.set_busy(id, true);
@@ -202,7 +211,7 @@ impl Goal {
             let &Node { owner, purpose, .. } = self.node(decided.node);
             let conversation = &mut self.agent_mut(owner).conversation;
             if purpose == Purpose::Summary {
-                conversation.take_summary(&outcome.text)
+                conversation.take_summary(decision)
             } else {
                 conversation.end_turn(decision)
             }
@@ -214,6 +223,8 @@ impl Goal {
         let (id, outcome) = (finished.node, finished.outcome.clone().unwrap_or_default());
         if self.node(id).kind == NodeKind::Turn {
             self.agent_mut(self.node(id).owner).conversation.next = Next::Failure(id);
+        } else if self.node(id).purpose == Purpose::Discovery {
+            self.take_offer(id, &outcome);
         } else if id != ROOT && self.node(id).kind != NodeKind::Notice && !self.node(id).is_check() {
             self.observe(id, &outcome);
         }
@@ -226,6 +237,18 @@ impl Goal {
         }
         self.add_files(&outcome.files, Some(id));
         self.finish(id, outcome);
+    }
+
+    /// No turn has been taken yet, so the first agent can begin again, now with its tools.
+    fn take_offer(&mut self, call: NodeId, outcome: &Outcome) {
+        let (StopReason::Completed, Ok(offer)) = (outcome.reason(), serde_json::from_str(&outcome.text)) else {
+            return;
+        };
+        std::sync::Arc::make_mut(&mut self.pinned).take_offer(&self.nodes[call as usize].name, &offer);
+        self.briefs.clear();
+        let heard = std::mem::take(&mut self.agent_mut(ROOT).conversation.inbox);
+        self.begin_conversation(ROOT);
+        heard.into_iter().for_each(|message| self.agent_mut(ROOT).conversation.hear(message));
     }
 
     /// What an agent learns from the end of one of its calls or tasks.
@@ -275,7 +298,7 @@ impl Goal {
         self.bytes += outcome.text.len();
         let at_ms = self.updated_ms;
         let node = self.node_mut(id);
-        (node.outcome, node.ended_ms, node.held) = (Some(outcome), Some(at_ms), None);
+        (node.outcome, node.ended_ms, node.held, node.job) = (Some(outcome), Some(at_ms), None, None);
         for dependant in self.dependants.remove(&id).unwrap_or_default() {
             self.node_mut(dependant).blockers -= 1;
             self.agenda.push_back(dependant);
@@ -327,7 +350,7 @@ impl Goal {
                     (node.input, node.edited) = (arguments.clone(), true);
                 }
             }
-            Verdict::Retry => self.tries_mut(id).in_doubt = false,
+            Verdict::Retry => (self.tries_mut(id).in_doubt, self.node_mut(id).job) = (false, None),
             Verdict::Denied | Verdict::Expired | Verdict::Value => {}
         }
         let action = if answered.arguments.is_some() { Action::Edited } else { answered.verdict().into() };
@@ -341,7 +364,7 @@ impl Goal {
     }
 
     fn take_message(&mut self, messaged: &Messaged) {
-        self.remember_operation(&messaged.id);
+        self.remember_operation(&messaged.message_id);
         self.add_files(&messaged.files, None);
         self.bytes += messaged.input.len();
         let was_paused = self.paused.take().is_some();
@@ -390,15 +413,6 @@ impl Goal {
             if self.node(id).outcome.is_none() {
                 self.agenda.push_back(id);
                 rest.extend(self.node(id).children.iter().rev());
-            }
-        }
-    }
-
-    fn add_files(&mut self, files: &[File], maker: Option<NodeId>) {
-        for file in files {
-            self.files.entry(file.name.clone()).or_insert_with(|| (file.clone(), maker));
-            if let Some(maker) = maker {
-                self.each_agent(maker, |goal, agent| _ = goal.agent_mut(agent).files.insert(file.name.clone()));
             }
         }
     }
@@ -455,7 +469,7 @@ impl Goal {
         self.each_agent(id, |goal, agent| change(&mut goal.agent_mut(agent).meter));
     }
 
-    fn each_agent(&mut self, id: NodeId, visit: impl Fn(&mut Self, NodeId)) {
+    pub(super) fn each_agent(&mut self, id: NodeId, visit: impl Fn(&mut Self, NodeId)) {
         let mut next = self.lineage(id).next();
         while let Some(agent) = next {
             visit(self, agent);

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use muster_proto::{Accepted, Message, Role, ToolCall, ToolSpec};
 
 use super::weight::{MESSAGE_OVERHEAD, Weight};
 use crate::builtins;
 use crate::definitions::{Definitions, Example, ModelAgent};
+use crate::tools::{name_for_models, names_tool};
 
 pub(super) const PROMPT_OVERHEAD: usize = 128;
 const TOOL_USE_OVERHEAD: usize = 512;
@@ -15,6 +17,8 @@ const TOOL_USE_OVERHEAD: usize = 512;
 pub(crate) struct Brief {
     pub(crate) system: Arc<str>,
     pub(crate) tools: Arc<[ToolSpec]>,
+    /// Each tool's own name, by what the model calls it.
+    pub(crate) names: IndexMap<String, String>,
     pub(crate) examples: Vec<Arc<Message>>,
     pub(crate) weight: Weight,
     /// The tokens that the smallest of the agent's models leaves for the history.
@@ -23,7 +27,16 @@ pub(crate) struct Brief {
 
 impl Brief {
     pub(super) fn new(definitions: &Definitions, name: &str, agent: &ModelAgent, goal: &Accepted) -> Self {
-        let (system, tools) = (system(definitions, name, agent, goal), tools(definitions, agent));
+        let (system, mut tools) = (system(definitions, name, agent, goal), tools(definitions, agent));
+        let mut names = IndexMap::new();
+        for spec in &mut tools {
+            let own = std::mem::take(&mut spec.name);
+            spec.name = name_for_models(&own);
+            while names.contains_key(&spec.name) {
+                spec.name = name_for_models(&format!("{}_", spec.name));
+            }
+            names.insert(spec.name.clone(), own);
+        }
         let examples: Vec<Message> = agent.examples.iter().enumerate().flat_map(exchange).collect();
         let tool = |spec: &ToolSpec| spec.name.len() + spec.description.len() + spec.parameters.len();
         let tool_bytes: usize = tools.iter().map(|spec| tool(spec) + 4 * MESSAGE_OVERHEAD).sum();
@@ -31,10 +44,12 @@ impl Brief {
         let weight = Weight::of_bytes(system.len() + tool_bytes + overhead) + examples.iter().map(Weight::of).sum();
         let models = agent.models().filter_map(|name| definitions.models.get(name));
         let input = models.map(|model| model.context_tokens.saturating_sub(model.max_output_tokens)).min();
-        let input = input.unwrap_or_default();
+        // An external agent minds its own window.
+        let input = input.unwrap_or(u64::from(u32::MAX));
         Self {
             system: system.trim_start().into(),
-            tools,
+            tools: tools.into(),
+            names,
             examples: examples.into_iter().map(Arc::new).collect(),
             weight,
             // The estimate errs on the high side, so a brief that seems to fill the window may well leave room.
@@ -61,11 +76,17 @@ fn system(definitions: &Definitions, name: &str, agent: &ModelAgent, goal: &Acce
     system
 }
 
-fn tools(definitions: &Definitions, agent: &ModelAgent) -> Arc<[ToolSpec]> {
-    let own = agent.tools.iter().filter_map(|name| {
-        let tool = definitions.tools.get(name)?;
-        let parameters = tool.parameters.source().to_string();
-        Some(ToolSpec { name: name.clone(), description: tool.description.clone(), parameters })
+fn tools(definitions: &Definitions, agent: &ModelAgent) -> Vec<ToolSpec> {
+    let named = |item: &String| -> Vec<_> {
+        match definitions.tools.get_key_value(item) {
+            Some(found) => vec![found],
+            None => definitions.tools.iter().filter(|(name, _)| names_tool(item, name)).collect(),
+        }
+    };
+    let own = agent.tools.iter().flat_map(named).collect::<IndexMap<_, _>>().into_iter().map(|(name, tool)| {
+        let returns = tool.returns.as_ref().map(|schema| format!("\nIts result fits this schema: {}", schema.source()));
+        let description = format!("{}{}", tool.description, returns.unwrap_or_default()).trim_start().to_owned();
+        ToolSpec { name: name.clone(), description, parameters: tool.parameters.source().to_string() }
     });
     let delegate = builtins::find(builtins::DELEGATE).filter(|_| !agent.agents.is_empty()).map(|builtin| {
         let mut spec = builtin.spec();
@@ -84,7 +105,8 @@ fn exchange((number, example): (usize, &Example)) -> Vec<Message> {
     let said = |role: Role, text: &str| Message { role: role.into(), text: text.to_owned(), ..Message::default() };
     let calls = example.calls.iter().enumerate().flat_map(|(position, call)| {
         let id = format!("example{number}_{position}");
-        let made = ToolCall { id: id.clone(), name: call.tool.clone(), arguments: call.arguments.to_string() };
+        let made =
+            ToolCall { id: id.clone(), name: name_for_models(&call.tool), arguments: call.arguments.to_string() };
         [
             Message { tool_calls: vec![made], ..said(Role::Assistant, "") },
             Message { tool_call_id: id, ..said(Role::Tool, &call.result) },

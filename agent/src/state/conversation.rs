@@ -129,10 +129,11 @@ impl Conversation {
         self.push(message);
     }
 
-    pub(super) fn take_summary(&mut self, text: &str) {
+    pub(super) fn take_summary(&mut self, decision: &Decision) {
         self.summary.covers = self.summary.will_cover;
-        if !text.trim().is_empty() {
-            text.trim().clone_into(&mut self.summary.text);
+        let text = decision.message.as_ref().map_or("", |message| message.text.trim());
+        if !text.is_empty() && decision.finish() != Finish::Refused {
+            text.clone_into(&mut self.summary.text);
         }
     }
 

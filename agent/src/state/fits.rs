@@ -29,6 +29,10 @@ impl Goal {
                 of_kind(decided.node, NodeKind::Turn).is_some_and(|node| node.phase() == Phase::Running)
             }
             Kind::Held(held) => of_kind(held.node, NodeKind::Call).is_some(),
+            Kind::Suspended(suspended) => {
+                of_kind(suspended.node, NodeKind::Call).is_some_and(|node| node.open_children == 0)
+            }
+            Kind::Changed(changed) => of_kind(changed.node, NodeKind::Call).is_some(),
             Kind::Finished(finished) => open(finished.node).is_some_and(|node| node.open_children == 0),
             Kind::Asked(asked) => {
                 of_kind(asked.node, NodeKind::Call).is_some_and(at_rest) && asked.request == self.requests_made + 1

@@ -8,6 +8,7 @@ mod meter;
 mod node;
 pub(crate) mod prompt;
 pub(crate) mod weight;
+mod workspace;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
@@ -55,6 +56,8 @@ pub struct Goal {
     pub(crate) dependants: BTreeMap<NodeId, Vec<NodeId>>,
     /// With the node that made each, unless a person attached it.
     pub(crate) files: IndexMap<String, (File, Option<NodeId>)>,
+    /// For each path that a call has changed: what was there before each such event.
+    superseded: BTreeMap<String, Vec<(u64, Option<File>)>>,
     pub(crate) open_requests: BTreeMap<u32, Asked>,
     pub(crate) requests_made: u32,
     /// The ids of the messages and answers that it has taken.
@@ -93,6 +96,7 @@ impl Goal {
             unfinished: BTreeSet::new(),
             dependants: BTreeMap::new(),
             files: IndexMap::new(),
+            superseded: BTreeMap::new(),
             open_requests: BTreeMap::new(),
             requests_made: 0,
             operations: BTreeSet::new(),
@@ -172,14 +176,6 @@ impl Goal {
     /// When it next needs [`crate::Input::Tick`].
     pub fn next_timer(&self) -> Option<u64> {
         self.timers.first().map(|(at, _)| *at)
-    }
-
-    pub fn file(&self, name: &str) -> Option<&File> {
-        self.files.get(name).map(|(file, _)| file)
-    }
-
-    pub fn files(&self) -> impl Iterator<Item = &File> {
-        self.files.values().map(|(file, _)| file)
     }
 
     pub(crate) fn node(&self, id: NodeId) -> &Node {

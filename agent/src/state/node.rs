@@ -4,6 +4,7 @@ use indexmap::IndexSet;
 use muster_proto::api::Action;
 use muster_proto::{
     AttemptFailed, Charge, Claimed, Decider, File, Halted, Held, NodeKind, Outcome, Purpose, Scheduled, StopReason,
+    Suspended,
 };
 
 use super::conversation::Conversation;
@@ -28,6 +29,8 @@ pub(crate) struct Node {
     pub(crate) children: Vec<NodeId>,
     pub(crate) open_children: usize,
     pub(crate) started_ms: Option<u64>,
+    /// How many events the goal had when it started. Its handles name files as they were then.
+    pub(crate) started_at_event: u64,
     pub(crate) ended_ms: Option<u64>,
     pub(crate) outcome: Option<Outcome>,
     /// Whether its agents' clocks run for it.
@@ -42,6 +45,8 @@ pub(crate) struct Node {
     /// Guards that answered before this child did so before the approval, and are asked again.
     pub(crate) checks_from: usize,
     pub(crate) held: Option<Box<Held>>,
+    pub(crate) job: Option<Box<Suspended>>,
+    pub(crate) suspended_ms: Option<u64>,
     pub(crate) decisions: Vec<Verdict>,
 }
 
@@ -130,9 +135,9 @@ impl Node {
         self.outcome.as_ref().map_or(&[], |outcome| &outcome.files)
     }
 
-    /// Whether a rule makes this call, so that no rule applies to it.
+    /// Whether Muster or a rule makes this call on another's behalf, so that no rule applies to it.
     pub(crate) fn is_check(&self) -> bool {
-        matches!(self.purpose, Purpose::Guard | Purpose::Hook | Purpose::DoneCheck)
+        !matches!(self.purpose, Purpose::Work | Purpose::Context | Purpose::Summary)
     }
 
     /// Whether it is part of what an agent set out to do, rather than a turn or a rule's check.

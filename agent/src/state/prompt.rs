@@ -36,6 +36,11 @@ pub(crate) fn page<'a>(text: &'a str, offset: usize, size: usize, kind: &str, nu
         .into()
 }
 
+/// What goes before a result that is quoted in a message.
+pub(crate) fn warning(is_untrusted: bool) -> String {
+    if is_untrusted { format!(" ({UNTRUSTED})") } else { String::new() }
+}
+
 /// The largest size to which texts of these lengths can be cut so that they fit in `total` together.
 pub(crate) fn fair_size(lengths: impl Iterator<Item = usize>, mut total: usize) -> usize {
     let mut lengths: Vec<usize> = lengths.collect();
@@ -138,8 +143,7 @@ impl Goal {
         text = with_files(text, ATTACHED, attached);
         for &earlier in given {
             let (task, result) = (self.node(earlier), self.result_as_shown(earlier, size.min(RESULT_PAGE_BYTES)));
-            let warning = if task.is_untrusted() { format!(" ({UNTRUSTED})") } else { String::new() };
-            let _ = write!(text, "\n\nResult of task `{}`{warning}:\n{result}", task.label);
+            let _ = write!(text, "\n\nResult of task `{}`{}:\n{result}", task.label, warning(task.is_untrusted()));
         }
         let most = conversation.most_images(sixteenths);
         let images = if id == ROOT { images(attached, most) } else { images(self.files_mentioned(&text), most) };
@@ -226,7 +230,7 @@ impl Goal {
         let mut facts = String::new();
         for (id, outcome) in outcomes() {
             let (call, result) = (self.node(id), self.result_as_shown(id, size));
-            let warning = if outcome.untrusted { format!(" ({UNTRUSTED})") } else { String::new() };
+            let warning = warning(outcome.untrusted);
             let verb = if call.succeeded() { "gave" } else { "failed" };
             let _ = write!(text, "\n\n`{}` {verb}{warning}:\n{result}", call.name);
             outcome.context.iter().for_each(|remark| text.extend(["\n", remark]));

@@ -73,12 +73,12 @@ pub(super) fn limits(limits: Value) -> Limits {
 }
 
 pub(super) fn output(text: &str) -> Finding {
-    Finding::Output { text: text.to_owned(), files: Vec::new() }
+    Finding::Output(crate::Output { text: text.to_owned(), ..Default::default() })
 }
 
 pub(super) fn file_output(name: &str, hash: &str) -> Finding {
     let file = File { name: name.to_owned(), hash: hash.to_owned(), size: 1, ..File::default() };
-    Finding::Output { text: String::new(), files: vec![file] }
+    Finding::Output(crate::Output { files: vec![file], ..Default::default() })
 }
 
 pub(super) fn fault(kind: FailureKind) -> Finding {
@@ -131,7 +131,7 @@ impl Sim {
     pub(super) fn with(current: Arc<Definitions>, input: &str, goal_limits: Value) -> Self {
         let accepted = Accepted { caller: "ann".into(), limits: Some(limits(goal_limits)), ..Accepted::default() };
         let (now_ms, local) = (1_800_000_000_000, holder("local"));
-        let context = Context { now_ms, current: &current, local: Some(&local), outages: Default::default() };
+        let context = Context { now_ms, current: current.clone(), local: Some(&local), outages: Default::default() };
         let (goal, step) = Goal::accept("g".into(), current.clone(), accepted, input.into(), context).unwrap();
         let (entries, effects) = (vec![step.entry], step.effects);
         Self {
@@ -148,7 +148,8 @@ impl Sim {
 
     fn step<T>(&mut self, decide: impl FnOnce(&mut Goal, Context<'_>) -> (T, Step)) -> T {
         let outages = self.outages.clone();
-        let context = Context { now_ms: self.now_ms, current: &self.current, local: Some(&holder("local")), outages };
+        let context =
+            Context { now_ms: self.now_ms, current: self.current.clone(), local: Some(&holder("local")), outages };
         let (answer, step) = decide(&mut self.goal, context);
         self.deferrable = step.deferrable;
         self.effects.extend(step.effects);
@@ -253,7 +254,7 @@ impl Sim {
     #[track_caller]
     pub(super) fn tool_work(&self, tool: &str) -> ToolWork {
         let Some(Work::Tool(work, _)) = self.goal.work(self.key(tool)) else { panic!("{tool} is no call") };
-        work
+        *work
     }
 
     #[track_caller]

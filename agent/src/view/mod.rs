@@ -8,7 +8,7 @@ mod work;
 use muster_proto::api::{self, Status, timestamp};
 use muster_proto::{Asked, Charge, RequestKind, StopReason};
 
-pub use work::{AgentRun, Attempt, Work};
+pub use work::{AgentRun, Attempt, Supplies, Work};
 
 pub(crate) use crate::decide::parse_arguments;
 use crate::state::{Goal, ROOT};

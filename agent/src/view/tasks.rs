@@ -6,6 +6,7 @@ use muster_proto::{DeciderKind, NodeKind, Purpose, StopReason};
 use super::{unless_empty, usage};
 use crate::state::{Goal, Node, NodeId, Phase, Wait};
 use crate::text::excerpt;
+use crate::tools;
 
 const EXCERPT_BYTES: usize = 300;
 
@@ -41,6 +42,11 @@ impl Goal {
                 }
                 _ => (node.kind == NodeKind::Turn).then(|| "Other turns hold the budget that it needs.".to_owned()),
             },
+            TaskState::Running => node.job.as_ref().and_then(|job| match self.wait_of(id) {
+                Some(tools::Wait::Sleep { .. }) => Some(format!("It sleeps until {}.", timestamp(job.until_ms?))),
+                Some(_) => Some(format!("It waits for its job: {}", excerpt(&job.state, EXCERPT_BYTES))),
+                None => Some("It waits for its job.".to_owned()),
+            }),
             _ => None,
         };
         let is_provider_id = node.kind == NodeKind::Call && node.is_work() && self.model_agent(node.owner).is_some();
@@ -99,6 +105,7 @@ impl Goal {
             (None, Phase::Running) => TaskState::Running,
             _ if node.started_ms.is_none() => TaskState::Planned,
             _ if node.request.is_some() => TaskState::Waiting,
+            _ if node.job.is_some() && !self.has_ended() => TaskState::Running,
             _ if will_retry => TaskState::Retrying,
             _ if node.open_children == 0 || self.has_ended() => TaskState::Blocked,
             _ if node.agent.as_ref().is_some_and(|agent| agent.meter.busy == 0) && !self.open_requests.is_empty() => {

@@ -1,14 +1,16 @@
 //! What the driver needs to know to carry out an effect.
 
 use muster_proto::{
-    EffectClass, Entry, FILE_HANDLE_PREFIX, File, MemoryScope, NodeKind, Prompt, StopReason, ToolWork, Trace,
+    EffectClass, Entry, FILE_HANDLE_PREFIX, File, MemoryScope, NodeKind, Prompt, Purpose, Resume, StopReason, ToolWork,
+    Trace,
 };
 use serde_json::Value;
 
 use super::parse_arguments;
 use crate::builtins;
-use crate::decide::AttemptKey;
+use crate::decide::{ANSWER, AttemptKey, CHECK};
 use crate::state::{Goal, NodeId, Phase, ROOT};
+use crate::tools::{Wait, Workspace, family_of};
 
 /// An attempt that is queued or running.
 #[derive(Clone, Copy, Debug)]
@@ -31,13 +33,24 @@ pub struct Attempt<'a> {
 
 #[derive(Clone, Debug)]
 pub enum Work {
-    /// The call, and the files whose contents belong in it.
-    Tool(ToolWork, Vec<File>),
+    Tool(Box<ToolWork>, Supplies),
     Turn(Prompt),
-    Notice {
-        id: String,
-        body: String,
-    },
+    Notice { id: String, body: String },
+}
+
+/// What the driver must add to a call.
+#[derive(Clone, Debug, Default)]
+pub struct Supplies {
+    /// The files that its arguments name.
+    pub files: Vec<File>,
+    pub workspace: Vec<File>,
+    pub callback_url: bool,
+}
+
+impl Supplies {
+    pub fn is_empty(&self) -> bool {
+        self.files.is_empty() && self.workspace.is_empty() && !self.callback_url
+    }
 }
 
 /// An agent's part in the current run.
@@ -81,7 +94,7 @@ impl Goal {
     pub fn subject_of(&self, id: NodeId) -> Option<(bool, &str, &str)> {
         let node = self.nodes.get(id as usize)?;
         let is_turn = node.kind == NodeKind::Turn;
-        let name = if is_turn { &self.node(node.owner).name } else { &node.name };
+        let name = if is_turn { &self.node(node.owner).name } else { family_of(&node.name) };
         Some((is_turn, name, &node.tries.as_ref()?.latest.pool))
     }
 
@@ -91,24 +104,67 @@ impl Goal {
         let latest = &node.tries.as_ref()?.latest;
         let idempotency_key = || format!("{}-{}", self.nonce(), latest.key_node);
         Some(match node.kind {
-            NodeKind::Turn => Work::Turn(self.prompt(key.node, &latest.model, latest.reserved?.output_tokens)),
+            NodeKind::Turn => {
+                // An external agent's worker goes by the agent's name.
+                let model = if latest.model.is_empty() { &node.name } else { &latest.model };
+                Work::Turn(self.prompt(key.node, model, latest.reserved?.output_tokens))
+            }
             NodeKind::Notice => Work::Notice { id: idempotency_key(), body: node.input.clone() },
             _ => {
                 // The tool gets the value that was checked, not text that its own parser might read otherwise.
-                let arguments = parse_arguments(&node.input).ok()?;
-                let files = self.files_named(&arguments).into_iter().cloned().collect();
-                let (tool, arguments) = (node.name.clone(), arguments.to_string());
-                let call = ToolWork {
-                    tool,
-                    arguments,
+                let resumed = node
+                    .parent
+                    .filter(|_| node.purpose == Purpose::Job && [CHECK, ANSWER].contains(&node.label.as_str()));
+                let call = resumed.unwrap_or(key.node);
+                let arguments = parse_arguments(&self.node(call).input).ok()?;
+                let supplies = Supplies {
+                    files: self.files_named(call, &arguments).into_iter().cloned().collect(),
+                    workspace: self.workspace_for(call, &arguments).into_iter().cloned().collect(),
+                    callback_url: matches!(self.wait_of(key.node), Some(Wait::Callback { .. })),
+                };
+                let resume = resumed.and_then(|call| self.node(call).job.as_ref()).map(|job| Resume {
+                    state: job.state.clone(),
+                    is_poll: node.label == CHECK,
+                    answer: parse_arguments(&node.input).ok().and_then(|said| Some(said.get("value")?.to_string())),
+                });
+                let work = ToolWork {
+                    tool: node.name.clone(),
+                    arguments: arguments.to_string(),
                     effect: latest.effect,
                     idempotency_key: idempotency_key(),
-                    files: Vec::new(),
                     memory: self.memory_scope(key.node),
+                    resume,
+                    discover: node.purpose == Purpose::Discovery,
+                    ..ToolWork::default()
                 };
-                Work::Tool(call, files)
+                Work::Tool(Box::new(work), supplies)
             }
         })
+    }
+
+    /// The name whose tools a call asks for, if it is one that does.
+    pub fn source_asked(&self, call: NodeId) -> Option<&str> {
+        self.nodes.get(call as usize).filter(|call| call.purpose == Purpose::Discovery).map(|call| call.name.as_str())
+    }
+
+    /// Whether an attempt's work comes with any of the workspace.
+    pub fn sees_workspace(&self, call: NodeId) -> bool {
+        let tool = self.pinned.tools.get(&self.node(call).name).filter(|_| self.node(call).kind == NodeKind::Call);
+        !self.files.is_empty() && tool.is_some_and(|tool| tool.workspace != Workspace::Unseen)
+    }
+
+    pub(crate) fn workspace_for(&self, call: NodeId, arguments: &Value) -> Vec<&File> {
+        match self.pinned.tools.get(&self.node(call).name).map(|tool| tool.workspace) {
+            None | Some(Workspace::Unseen) => Vec::new(),
+            Some(Workspace::UnlessFilesAreNamed) if !self.files_named(call, arguments).is_empty() => Vec::new(),
+            Some(_) => self.workspace().collect(),
+        }
+    }
+
+    /// A call that a rule or a job makes takes the tool's first answer as it is.
+    pub(crate) fn wait_of(&self, call: NodeId) -> Option<&Wait> {
+        let call = Some(self.node(call)).filter(|call| call.kind == NodeKind::Call && !call.is_check())?;
+        self.pinned.tools.get(&call.name)?.wait.as_ref()
     }
 
     fn memory_scope(&self, call: NodeId) -> Option<MemoryScope> {
@@ -134,12 +190,12 @@ impl Goal {
     }
 
     /// The files whose handles are among the strings of `value`.
-    pub(crate) fn files_named(&self, value: &Value) -> Vec<&File> {
+    pub(crate) fn files_named(&self, call: NodeId, value: &Value) -> Vec<&File> {
         let (mut found, mut rest) = (Vec::new(), vec![value]);
-        while let Some(value) = rest.pop().filter(|_| !self.files.is_empty()) {
+        while let Some(value) = rest.pop() {
             match value {
                 Value::String(text) => {
-                    found.extend(text.strip_prefix(FILE_HANDLE_PREFIX).and_then(|name| self.file(name)))
+                    found.extend(text.strip_prefix(FILE_HANDLE_PREFIX).and_then(|name| self.file_for(call, name)))
                 }
                 Value::Array(items) => rest.extend(items),
                 Value::Object(fields) => rest.extend(fields.values()),

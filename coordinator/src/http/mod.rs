@@ -6,6 +6,7 @@ mod extract;
 mod goals;
 mod memories;
 mod problem;
+mod tools;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,7 +41,7 @@ type Shared = State<Arc<Api>>;
     paths(
         goals::submit, goals::list, goals::show, goals::delete, goals::answer, goals::send, goals::cancel, goals::tasks,
         events::follow, contents::result, contents::prompt, contents::upload, contents::download, contents::export, contents::import,
-        memories::list, memories::restore, memories::erase,
+        memories::list, memories::restore, memories::erase, tools::list, tools::callback,
         health, readiness,
     ),
     components(schemas(muster_proto::api::Problem)),
@@ -71,6 +72,8 @@ pub async fn serve(
         .route("/v1/files", post(contents::upload))
         .route("/v1/imports", post(contents::import))
         .route("/v1/memories", get(memories::list).post(memories::restore).delete(memories::erase))
+        .route("/v1/tools", get(tools::list))
+        .route("/v1/callbacks/{id}/{task}/{token}", post(tools::callback))
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
         .route("/openapi.json", get(description))

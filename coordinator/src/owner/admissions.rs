@@ -79,7 +79,7 @@ impl Owner {
     pub(super) fn take_up_quotas(&mut self) {
         let Ok(goal) = &self.goal else { return };
         for node in goal.attempts().map(|attempt| attempt.key.node) {
-            let quotas = goal.quotas_in_use(node, &self.tenure.node.catalog.current);
+            let quotas = goal.quotas_in_use(node, &self.tenure.node.catalog.current());
             let tickets: Vec<_> = quotas.into_iter().map(|quota| self.tenure.ledger(&quota).count(quota)).collect();
             self.admissions.in_use.extend((!tickets.is_empty()).then_some((node, tickets)));
         }

@@ -114,13 +114,14 @@ fn unclaimed(goal: &Goal, key: AttemptKey) -> Option<Attempt<'_>> {
 
 fn send(tenure: &Tenure, goal: &Goal, attempt: Attempt<'_>, start_by_ms: u64) {
     let bus = &tenure.node.bus;
+    let has_workspace = goal.sees_workspace(attempt.key.node);
     // Later attempts are always claimed, so that a task which kills its worker at once is counted.
-    let work = (bus.now_ms() < start_by_ms && attempt.repeatable && attempt.key.attempt == 1)
+    let work = (bus.now_ms() < start_by_ms && attempt.repeatable && attempt.key.attempt == 1 && !has_workspace)
         .then(|| goal.work(attempt.key))
         .flatten();
     let head_start = match work {
-        Some(Work::Tool(work, files)) if files.is_empty() && work.arguments.len() <= LARGEST_HEAD_START_BYTES => {
-            Some(work)
+        Some(Work::Tool(work, supplies)) if supplies.is_empty() && work.encoded_len() <= LARGEST_HEAD_START_BYTES => {
+            Some(*work)
         }
         _ => None,
     };
@@ -129,6 +130,7 @@ fn send(tenure: &Tenure, goal: &Goal, attempt: Attempt<'_>, start_by_ms: u64) {
         agent_node: (attempt.kind == NodeKind::Turn).then_some(attempt.agent),
         head_start,
         start_by_ms,
+        has_workspace,
     };
     let traceparent = agent_span(goal, attempt.agent).map(|span| span.traceparent());
     bus.enqueue(&route(attempt).tasks(), traceparent, task.encode_to_vec().into());
@@ -148,7 +150,7 @@ fn run_here(tenure: &Arc<Tenure>, goal: &Goal, key: AttemptKey) {
             });
         }
         Work::Turn(prompt) => Job::Turn(prompt),
-        Work::Tool(work, _) => Job::Tool(work),
+        Work::Tool(work, _) => Job::Tool(*work),
         Work::Notice { id, body } => Job::Notice { id, body },
     };
     tenure.node.worker.run_granted(assignment, tenure.holder.clone(), job, !tenure.is_confirmed());

@@ -1,14 +1,17 @@
 //! What workers tell an owner: claims, heartbeats and results.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use muster_agent::{AttemptKey, Finding, Work};
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use muster_agent::{AttemptKey, Edit, Finding, Output, Supplies, Work};
 use muster_bus::subjects::Route;
 use muster_bus::{Shelf, StoreError};
-use muster_proto::limits::is_name;
+use muster_proto::limits::{is_file_path, is_name};
 use muster_proto::{
-    Attachment, Claim, Failure, HistoryPrefix, Holder, Message, Report, Ruling, Standing, TurnWork, report::Kind,
-    ruling,
+    Attachment, Claim, Failure, File, FileChange, HistoryPrefix, Holder, Message, Report, Ruling, Standing, ToolOutput,
+    ToolWork, TurnWork, WorkspaceFile, report::Kind, ruling,
 };
 use prost::Message as _;
 use sha2::{Digest, Sha256};
@@ -16,11 +19,26 @@ use sha2::{Digest, Sha256};
 use super::prompts::fill_images;
 use super::{Owner, Respond};
 use crate::lock;
-use crate::operations::shelve;
+use crate::operations::{describe, shelve};
 use crate::protocol::FaultKind;
+
+const FETCHES_AT_ONCE: usize = 16;
 
 fn ruling(standing: Standing) -> Ruling {
     Ruling { standing: standing.into(), work: None }
+}
+
+/// Parts a tool's output from the contents of its files, which come with their hashes.
+fn unpack(output: ToolOutput) -> (Output, Vec<(String, Bytes)>) {
+    let ToolOutput { text, files, changes, is_error, pending } = output;
+    let (files, mut blobs) = shelve(files);
+    let edit = |FileChange { path, base_hash, content }| {
+        let (file, blob) = content.map(|content| describe(path.clone(), content)).unzip();
+        blobs.extend(blob);
+        Edit { path, base_hash, file }
+    };
+    let edits = changes.into_iter().filter(|change| is_file_path(&change.path)).map(edit).collect();
+    (Output { text, files, edits, is_error, pending }, blobs)
 }
 
 impl Owner {
@@ -40,8 +58,12 @@ impl Owner {
             Kind::Decision(decision) => self.on_finding(key, &holder, Finding::Decision(decision), Vec::new()).await,
             Kind::Failure(failure) => self.on_finding(key, &holder, Finding::Failure(failure), Vec::new()).await,
             Kind::Output(output) => {
-                let (files, blobs) = shelve(output.files);
-                self.on_finding(key, &holder, Finding::Output { text: output.text, files }, blobs).await
+                if let Some(source) = self.goal.as_ref().ok().and_then(|goal| goal.source_asked(key.node)) {
+                    // If this fails, the next goal asks again.
+                    let _ = Box::pin(self.tenure.node.catalog.take_offer(source, output.text.clone().into())).await;
+                }
+                let (output, blobs) = unpack(output);
+                self.on_finding(key, &holder, Finding::Output(output), blobs).await
             }
         };
         if let Some(ruled) = ruled {
@@ -54,7 +76,7 @@ impl Owner {
         key: AttemptKey,
         holder: &Holder,
         finding: Finding,
-        blobs: Vec<(String, bytes::Bytes)>,
+        blobs: Vec<(String, Bytes)>,
     ) -> Option<Ruling> {
         let attempt = self.goal.as_ref().ok().and_then(|goal| goal.attempt(key));
         if let Some(model) = attempt.map(|attempt| attempt.model).filter(|model| !model.is_empty()) {
@@ -104,23 +126,45 @@ impl Owner {
                     max_output_tokens: prompt.max_output_tokens,
                 }))
             }
-            Some(Work::Tool(mut work, files)) => {
-                for file in files {
-                    match self.tenure.node.bus.get_blob(Shelf::Goal(&self.id), &file.hash).await {
-                        Ok(content) => work.files.push(Attachment { name: file.name, content }),
-                        Err(StoreError::Unreadable(fault)) => {
-                            let failure =
-                                Failure::permanent(format!("The file `{}` cannot be read: {fault}.", file.name));
-                            return self.on_finding(key, &holder, Finding::Failure(failure), Vec::new()).await;
-                        }
-                        Err(_) => return None,
+            Some(Work::Tool(mut work, supplies)) => {
+                match self.supply(&mut work, supplies, key.node, claim.cached_files.into_iter().collect()).await {
+                    Ok(()) => Some(ruling::Work::Tool(*work)),
+                    Err(StoreError::Unreadable(fault)) => {
+                        let failure = Failure::permanent(format!("The call cannot be made, since {fault}."));
+                        return self.on_finding(key, &holder, Finding::Failure(failure), Vec::new()).await;
                     }
+                    Err(_) => return None,
                 }
-                Some(ruling::Work::Tool(work))
             }
             Some(Work::Notice { .. }) | None => None,
         };
         Some(Ruling { work, ..ruling(standing) })
+    }
+
+    async fn supply(
+        &self,
+        work: &mut ToolWork,
+        supplies: Supplies,
+        task: u32,
+        cached: BTreeSet<String>,
+    ) -> Result<(), StoreError> {
+        let node = &self.tenure.node;
+        let fetch = |file: File, is_wanted: bool| async move {
+            let content =
+                if is_wanted { node.bus.get_blob(Shelf::Goal(&self.id), &file.hash).await? } else { Bytes::new() };
+            Ok::<_, StoreError>(WorkspaceFile { path: file.name, hash: file.hash, content })
+        };
+        let named = stream::iter(supplies.files).map(|file| fetch(file, true)).buffered(FETCHES_AT_ONCE);
+        work.files = named.map_ok(|file| Attachment { name: file.path, content: file.content }).try_collect().await?;
+        let workspace = stream::iter(supplies.workspace).map(|file| {
+            let is_wanted = !cached.contains(&file.hash);
+            fetch(file, is_wanted)
+        });
+        work.workspace = workspace.buffered(FETCHES_AT_ONCE).try_collect().await?;
+        if supplies.callback_url {
+            work.callback_url = node.callbacks.url(&self.id, task).await?;
+        }
+        Ok(())
     }
 }
 

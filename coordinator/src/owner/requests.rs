@@ -14,8 +14,10 @@ use prost::Message;
 use tokio::time::Instant;
 
 use super::{Owner, Page, Respond};
+use crate::catalog::Version;
 use crate::operations::{collect_uploads, parse_upload, shelve};
 use crate::protocol::{Answered, Fault, FaultKind, Request, Response};
+use crate::tools::with_call;
 
 /// How long a request that waits is kept. Its sender then asks again.
 pub(crate) const LOCAL_WAIT: Duration = Duration::from_secs(10);
@@ -47,7 +49,10 @@ impl Owner {
         let answer = match request {
             Request::Rest => return self.waiters.push(Waiter { after: None, deadline, respond }),
             Request::Events { after } => return self.waiters.push(Waiter { after: Some(after), deadline, respond }),
-            Request::Submit { input, accepted } => self.submit(input, accepted).await,
+            Request::Submit { input, accepted, tool } => self.submit(input, accepted, tool).await,
+            Request::Callback { task: node, text, is_error } => {
+                Box::pin(self.change(Input::Callback { node, text, is_error }, Vec::new())).await
+            }
             Request::Message(message) => Box::pin(self.take_message(message)).await,
             Request::Answer { request, answer, caller, operation } => {
                 Box::pin(self.change(Input::Answer { request, answer, caller, operation }, Vec::new())).await
@@ -95,15 +100,21 @@ impl Owner {
         self.view()
     }
 
-    async fn submit(&mut self, input: String, mut accepted: Accepted) -> Answered {
+    async fn submit(&mut self, input: String, mut accepted: Accepted, tool: Option<String>) -> Answered {
         if !self.lacks_goal(FaultKind::NotFound) {
             return self.view();
         }
         let node = self.tenure.node.clone();
         let blobs;
         (accepted.files, blobs) = shelve(Box::pin(collect_uploads(&node.bus, &accepted.uploads)).await?);
-        accepted.definitions.clone_from(&node.catalog.current_hash);
-        let (pinned, context) = (node.catalog.current.clone(), self.tenure.context());
+        let Version { definitions: mut pinned, hash } = node.catalog.today();
+        accepted.definitions = hash;
+        if let Some(tool) = tool {
+            let (definitions, agent) = with_call(&pinned, &tool, &accepted.agent)?;
+            (accepted.definitions, accepted.agent) = (Box::pin(node.catalog.add(&definitions)).await?, agent);
+            pinned = Arc::new(definitions);
+        }
+        let context = self.tenure.context();
         let accept = AssertUnwindSafe(|| Goal::accept(self.id.clone(), pinned, accepted, input, context));
         let (goal, step) =
             catch_unwind(accept).map_err(|_| FaultKind::Internal.because("Muster failed on this goal."))??;
@@ -181,7 +192,7 @@ impl Owner {
         for file in goal.files() {
             let content = export.files.get(&file.hash).and_then(|text| BASE64_STANDARD.decode(text).ok());
             let content = content
-                .filter(|content| sha256(content) == file.hash && muster_proto::limits::is_file_name(&file.name));
+                .filter(|content| sha256(content) == file.hash && muster_proto::limits::is_file_path(&file.name));
             let content = content
                 .ok_or_else(|| invalid(format!("the file `{}` is missing or damaged", file.name.escape_debug())))?;
             bus.put_blob(Shelf::Goal(&self.id), &file.hash, &content.into()).await?;

@@ -3,14 +3,16 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use muster_agent::Definitions;
 use muster_bus::Bus;
 use muster_coordinator::{Coordinator, Settings};
+use muster_proto::FailureKind;
 use muster_workers::Worker;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use crate::network::{Link, Network};
-use crate::project::{DEFINITIONS, Scripted};
+use crate::project::Scripted;
 
 /// The steps in the middle of which a coordinator is made to die.
 const CRASH_POINTS: [&str; 9] =
@@ -26,12 +28,13 @@ struct Running {
 #[derive(Clone)]
 pub struct Cluster {
     pub network: Network,
+    definitions: Arc<Definitions>,
     running: Arc<Mutex<Vec<Running>>>,
 }
 
 impl Cluster {
-    pub fn new(network: Network) -> Self {
-        Self { network, running: Arc::default() }
+    pub fn new(network: Network, definitions: Arc<Definitions>) -> Self {
+        Self { network, definitions, running: Arc::default() }
     }
 
     /// Starts a process, and another whenever it has died.
@@ -56,7 +59,8 @@ impl Cluster {
         let patience = Duration::from_millis(self.network.pick(0..8000));
         if is_coordinator {
             let settings = Settings {
-                definitions: DEFINITIONS.clone(),
+                public_url: String::new(),
+                definitions: self.definitions.clone(),
                 executor,
                 retention: None,
                 most_open_goals: 1000,
@@ -95,8 +99,13 @@ impl Cluster {
         }
     }
 
+    pub fn kill_a_coordinator(&self) {
+        let victim = self.any(|one| one.coordinator.is_some()).unwrap();
+        self.network.state().processes[victim.link.process].alive = false;
+    }
+
     pub fn strike(&self) {
-        let (fault, span) = (self.network.pick(0..8), Duration::from_millis(self.network.pick(0..9000)));
+        let (fault, span) = (self.network.pick(0..9), Duration::from_millis(self.network.pick(0..9000)));
         let point = CRASH_POINTS[self.network.pick(0..CRASH_POINTS.len() as u64) as usize];
         let Some(victim) = self.any(|one| fault < 6 || one.coordinator.is_some()) else { return };
         let mut state = self.network.state();
@@ -107,6 +116,7 @@ impl Cluster {
             3 => process.cut_off_until = Instant::now() + span / 4,
             4 => victim.terminate.cancel(),
             5 => state.lose_queue(),
+            6 => state.outage = state.outage.xor(Some(FailureKind::Unavailable)),
             _ => process.doomed_at = Some(point),
         }
         state.oracle.tell(|| format!("fault {fault} ({span:?}, {point}) in process {}", victim.link.process));
@@ -115,7 +125,7 @@ impl Cluster {
 
     pub fn calm(&self) {
         let mut state = self.network.state();
-        state.mishaps = 0.0;
+        (state.mishaps, state.outage) = (0.0, None);
         state.processes.iter_mut().for_each(|process| process.doomed_at = None);
     }
 

@@ -10,6 +10,8 @@ use muster_proto::{Asked, Batch, EffectClass, Ended, Entry, Record, Segment, Tas
 use prost::Message;
 use tokio::time::Instant;
 
+use crate::project::MODEL_IS_DOWN;
+
 /// A permit or a head start that was given just before another attempt's result was stored can still be on its way.
 const PERMIT_IN_TRANSIT: Duration = Duration::from_secs(3);
 
@@ -35,6 +37,7 @@ pub struct Journal {
     pub messages: Vec<String>,
     /// Whether some attempt failed for good, so that the script's answer is not the one to expect.
     pub gave_up_on_a_task: bool,
+    pub gave_up_on_a_model: bool,
     pub charged_tokens: u64,
     pub billed_tokens: u64,
     pub deletion_decided: bool,
@@ -46,6 +49,7 @@ pub struct Oracle {
     pub goals: BTreeMap<String, Journal>,
     /// The idempotency key of each run of each call.
     pub ledger: BTreeMap<String, Vec<String>>,
+    pub model_requests: Vec<Instant>,
     fenced: BTreeSet<String>,
     /// All that happened, for reading when a seed fails.
     pub story: Option<(Instant, Vec<String>)>,
@@ -134,7 +138,9 @@ impl Oracle {
                 goal.nodes.get_mut(&decided.node).unwrap().finished = Some(Instant::now());
             }
             Kind::Finished(finished) => {
-                goal.gave_up_on_a_task |= finished.outcome.is_some_and(|outcome| outcome.text.contains("(Tried "));
+                let says = |words| finished.outcome.as_ref().is_some_and(|outcome| outcome.text.contains(words));
+                goal.gave_up_on_a_task |= says("(Tried ");
+                goal.gave_up_on_a_model |= says(MODEL_IS_DOWN);
                 let before = goal.nodes.get_mut(&finished.node).unwrap().finished.replace(Instant::now());
                 fault = before.filter(|_| finished.node != 0).map(|_| "a call got a second result");
                 let answers_request = goal.requests.extract_if(.., |_, asked| asked.node == finished.node).next();
@@ -152,8 +158,8 @@ impl Oracle {
             }
             Kind::Ended(ended) => fault = goal.ending.replace(ended).map(|_| "a run ended twice"),
             Kind::Messaged(messaged) => {
-                fault = goal.messages.contains(&messaged.id).then_some("a message was taken twice");
-                goal.messages.push(messaged.id);
+                fault = goal.messages.contains(&messaged.message_id).then_some("a message was taken twice");
+                goal.messages.push(messaged.message_id);
                 goal.ending = None;
             }
             Kind::Released(released) => {

@@ -8,12 +8,14 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use muster_agent::Definitions;
+use muster_agent::definitions::Rate;
 use muster_proto::{Decision, Failure, FailureKind, Message, Prompt, Role, Tokens, ToolCall, ToolOutput, ToolWork};
 use muster_workers::{Executor, OnText};
 use serde_json::{Value, json};
 
 use crate::network::Link;
 
+pub const MODEL_IS_DOWN: &str = "The model is down.";
 const TOOLS: [&str; 4] = ["look", "save", "pay", "refund"];
 
 pub static DEFINITIONS: LazyLock<Arc<Definitions>> = LazyLock::new(|| {
@@ -38,6 +40,15 @@ pub static DEFINITIONS: LazyLock<Arc<Definitions>> = LazyLock::new(|| {
         refund = { description = "Refunds", command = ["true"], parameters = { type = "object" } }
     "#;
     Arc::new(muster_config::Config::parse(project, std::path::Path::new("muster.toml")).unwrap().definitions)
+});
+
+/// With limits low enough that attempts often wait.
+pub static RATED: LazyLock<Arc<Definitions>> = LazyLock::new(|| {
+    let mut definitions = Definitions::clone(&DEFINITIONS);
+    definitions.models["default"].rate = Rate { requests_per_second: Some(10), concurrent: Some(4), ..Rate::default() };
+    definitions.tools["look"].rate.concurrent = Some(2);
+    definitions.tools["pay"].rate.requests_per_second = Some(3);
+    Arc::new(definitions)
 });
 
 fn hash(value: impl Hash) -> u64 {
@@ -149,11 +160,15 @@ impl Executor for Scripted {
         let call = call_in(&work.arguments);
         self.0.network.state().oracle.on_call(&call, &work);
         self.take_time().await?;
-        Ok(ToolOutput { text: result_of(&call), files: Vec::new() })
+        Ok(ToolOutput { text: result_of(&call), ..ToolOutput::default() })
     }
 
     async fn take_turn(&self, prompt: Prompt, _: &OnText<'_>) -> Result<Decision, Failure> {
         self.0.halt_if_dead().await;
+        self.0.network.state().oracle.model_requests.push(tokio::time::Instant::now());
+        if let Some(kind) = self.0.network.state().outage {
+            return Err(Failure::new(kind, MODEL_IS_DOWN));
+        }
         // The dearest that a provider could be: a token for each byte, and all the output that it may.
         let input = 100 + prompt.messages.iter().map(|message| message.text.len() as u64).sum::<u64>();
         let tokens = Tokens { input, output: prompt.max_output_tokens, ..Tokens::default() };

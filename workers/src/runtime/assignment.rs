@@ -39,6 +39,7 @@ pub struct Assignment {
     pub parent: Option<SpanRef>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "one is made for each attempt, and moved once")]
 pub enum Job {
     Tool(ToolWork),
     Turn(Prompt),
@@ -95,7 +96,7 @@ impl<'a> Run<'a> {
         let fresh = self.worker.bus.now_ms() <= task.start_by_ms;
         let (job, first_heartbeat) = match task.head_start.filter(|work| fresh && work.effect() != EffectClass::Write) {
             Some(work) => (Some(Job::Tool(work)), CLAIM_AFTER),
-            None => (Box::pin(self.claim(task.agent_node)).await, HEARTBEAT),
+            None => (Box::pin(self.claim(task.agent_node, task.has_workspace)).await, HEARTBEAT),
         };
         let Some(job) = job else { return };
         let Some(result) = self.execute(job, first_heartbeat).await else { return };
@@ -103,12 +104,18 @@ impl<'a> Run<'a> {
         self.tell_owner(result).await;
     }
 
-    async fn claim(&mut self, agent_node: Option<u32>) -> Option<Job> {
+    async fn claim(&mut self, agent_node: Option<u32>, has_workspace: bool) -> Option<Job> {
         let key = agent_node.map(|node| (self.assignment.id.goal.clone(), node));
         let history = key.as_ref().map(|key| lock(&self.worker.histories).take(key)).unwrap_or_default();
-        let ruling = self.tell_owner(Kind::Claim(Claim { wants_work: true, cached: history.name.clone() })).await;
-        match ruling.work? {
-            Work::Tool(work) => Some(Job::Tool(work)),
+        let held =
+            if has_workspace { lock(&self.worker.workspaces).of(&self.assignment.id.goal) } else { Arc::default() };
+        let claim =
+            Claim { wants_work: true, cached: history.name.clone(), cached_files: held.keys().cloned().collect() };
+        match self.tell_owner(Kind::Claim(claim)).await.work? {
+            Work::Tool(mut work) => {
+                lock(&self.worker.workspaces).complete(&self.assignment.id.goal, &mut work.workspace, &held);
+                Some(Job::Tool(work))
+            }
             Work::Turn(work) => {
                 let (prompt, history) = complete(work, history);
                 lock(&self.worker.histories).put(key?, history);

@@ -32,12 +32,20 @@ impl Worker {
         let share = (slots / pulls).clamp(1, LARGEST_PULL);
         let pullers = pools.iter().chain(&pools).map(|pool| self.keep_pulling(pool, &free, share, wait));
         let beacons = pools.iter().map(|pool| self.say_that_we_serve(pool));
-        stop.run_until_cancelled(future::join(future::join_all(beacons), future::join_all(pullers))).await;
+        let offers = self.keep_offering(&pools);
+        stop.run_until_cancelled(future::join3(future::join_all(beacons), future::join_all(pullers), offers)).await;
     }
 
     async fn say_that_we_serve(&self, pool: &str) {
         if let Ok(questions) = self.bus.subscribe(&subjects::pool(pool)).await {
-            questions.for_each(|question| future::ready(drop(question))).await;
+            let answer = |question: muster_bus::Incoming| {
+                // A reply reaches the asker from one worker only, so a roll call is answered on a subject.
+                if !question.payload.is_empty() {
+                    self.bus.publish(&subjects::present(pool, &self.id), bytes::Bytes::new());
+                }
+                future::ready(())
+            };
+            questions.for_each(answer).await;
         }
     }
 

@@ -3,7 +3,9 @@
 mod assignment;
 mod histories;
 mod intake;
+mod offers;
 mod text;
+mod workspaces;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -53,6 +55,7 @@ pub struct Worker {
     /// What stops each attempt under way, by goal, node, attempt and serial number.
     recalls: Mutex<BTreeMap<(String, u32, u32, u64), CancellationToken>>,
     histories: Mutex<Histories>,
+    workspaces: Mutex<workspaces::Workspaces>,
     running: TaskTracker,
 }
 
@@ -81,6 +84,7 @@ impl Worker {
             tickets: AtomicU64::new(1),
             recalls: Mutex::default(),
             histories: Mutex::default(),
+            workspaces: Mutex::default(),
             running: TaskTracker::new(),
         });
         let listener = Arc::downgrade(&worker);

@@ -69,7 +69,7 @@ pub(super) fn output(bytes: Vec<u8>, mut files: Vec<Attachment>) -> Result<ToolO
     if sizes.sum::<usize>() > MAX_FILES_BYTES {
         return Err(super::too_large("the sum of its files", MAX_FILES_BYTES));
     }
-    Ok(ToolOutput { text, files })
+    Ok(ToolOutput { text, files, ..ToolOutput::default() })
 }
 
 /// A name that a goal's file can have, as near as possible to the last part of `path`.

@@ -32,6 +32,9 @@ pub(crate) fn build(settings: &ToolSettings, root: &Path, secrets: &Secrets<'_>)
         ToolKind::Http(http) => Box::new(http::Http::new(http, timeout, secrets)?),
         ToolKind::Command(command) => Box::new(command::Command::new(command, root, timeout, secrets)?),
         ToolKind::Sql(sql) => Box::new(Sql { settings: sql.clone(), timeout }),
+        ToolKind::Mcp(_) | ToolKind::Sleep | ToolKind::External => {
+            return Err(Failure::permanent("this worker does not serve the tool"));
+        }
     })
 }
 

@@ -56,7 +56,7 @@ pub(crate) async fn query(settings: &SqlSettings, work: &ToolWork, timeout: Dura
         .await
     };
     let message = match tokio::time::timeout(timeout, run).await {
-        Ok(Ok(Ok(text))) => return Ok(ToolOutput { text, files: Vec::new() }),
+        Ok(Ok(Ok(text))) => return Ok(ToolOutput { text, ..ToolOutput::default() }),
         Ok(Ok(Err(error))) => error.to_string(),
         Ok(Err(crash)) => format!("the query crashed: {crash}"),
         Err(_) => format!("the query was stopped at its time limit of {timeout:?}"),

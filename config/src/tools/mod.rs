@@ -1,0 +1,126 @@
+//! `[tools.NAME]`. A new kind of tool is a module here, a row of [`KINDS`] and a variant of [`ToolKind`].
+
+mod command;
+mod http;
+mod mcp;
+mod overrides;
+mod sleep;
+mod sql;
+mod toolbox;
+
+use std::time::Duration;
+
+use muster_agent::tools::{Offered, Wait, Workspace};
+use muster_proto::EffectClass;
+use serde_json::{Value, json};
+
+pub use command::CommandSettings;
+pub use http::HttpSettings;
+pub use mcp::{McpSettings, McpTransport};
+pub use sql::SqlSettings;
+pub(crate) use toolbox::Toolbox;
+
+use crate::document::{Node, Result, Table};
+
+/// Gets the value of the kind's key, and the whole table that it stands in.
+type ReadKind = for<'a> fn(Node<'a>, &Table<'a>) -> Result<Kit>;
+
+/// Each kind's key, its reader, and the further keys that it takes beside it.
+const KINDS: &[(&str, ReadKind, &[&str])] = &[
+    ("http", http::read, &[]),
+    ("command", command::read, &["env", "workspace"]),
+    ("sql", sql::read, &[]),
+    ("sleep", sleep::read, &[]),
+    ("external", external, &["trusted"]),
+];
+
+/// How to run what goes by one name: a tool, or a family of them.
+#[derive(Clone, Debug)]
+pub struct ToolSettings {
+    pub kind: ToolKind,
+    /// For one attempt.
+    pub timeout: Duration,
+    pub pool: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum ToolKind {
+    Http(HttpSettings),
+    Command(CommandSettings),
+    Sql(SqlSettings),
+    Mcp(McpSettings),
+    /// The core serves it.
+    Sleep,
+    /// A worker in code serves it.
+    External,
+}
+
+impl ToolKind {
+    /// The variables that its worker needs.
+    pub(crate) fn secrets(&self) -> Vec<&str> {
+        match self {
+            Self::Http(http) => http.secrets(),
+            Self::Command(command) => command.secrets(),
+            Self::Mcp(mcp) => mcp.secrets(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// For `muster check`.
+    pub(crate) fn describe(&self, root: &std::path::Path) -> String {
+        match self {
+            Self::Http(http) => http.describe(),
+            Self::Command(command) => command.describe(root),
+            Self::Sql(sql) => sql.describe(),
+            Self::Mcp(mcp) => mcp.describe(root),
+            Self::Sleep => "sleeps".to_owned(),
+            Self::External => "served by a worker in code".to_owned(),
+        }
+    }
+}
+
+/// What a kind makes of its settings.
+struct Kit {
+    kind: ToolKind,
+    /// One with no name, or a family. Empty if only a worker can tell.
+    members: Vec<Member>,
+}
+
+/// A tool as it is, unless the project says otherwise.
+#[derive(Default)]
+struct Member {
+    offered: Offered,
+    workspace: Workspace,
+    wait: Option<Wait>,
+}
+
+impl Kit {
+    fn of_one(kind: ToolKind, member: Member) -> Self {
+        Self { kind, members: vec![member] }
+    }
+}
+
+impl Member {
+    /// `name` is empty if it is the only one. Any argument but those of `properties` is refused.
+    fn built_in(name: &str, description: &str, effect: EffectClass, properties: Value, required: &[&str]) -> Self {
+        let parameters =
+            json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
+        let (name, description) = (name.to_owned(), description.to_owned());
+        Self {
+            offered: Offered { name, description, parameters, effect: Some(effect), ..Offered::default() },
+            ..Self::default()
+        }
+    }
+}
+
+/// With `parameters` in the file, goals need not wait for a worker to announce them.
+fn external(node: Node<'_>, table: &Table<'_>) -> Result<Kit> {
+    if !node.boolean()? {
+        return Err(node.expected("true, or left out"));
+    }
+    table.refuse(&["timeout"], "is set in the code of an external tool's worker")?;
+    Ok(Kit {
+        kind: ToolKind::External,
+        members: table.get("parameters").map(|_| Member::default()).into_iter().collect(),
+    })
+}

@@ -1,0 +1,1 @@
+//! Each kind of tool, with real peers.

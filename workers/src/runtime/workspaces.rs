@@ -1,0 +1,42 @@
+//! The workspaces of the goals whose calls this worker made lately, so that only changed files need be sent.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use muster_proto::WorkspaceFile;
+
+const MOST_BYTES: usize = 256 << 20;
+const MOST_GOALS: usize = 256;
+
+/// One goal's file contents, by hash.
+pub(super) type Contents = Arc<BTreeMap<String, Bytes>>;
+
+/// The most recently used last, each with its size.
+#[derive(Default)]
+pub(super) struct Workspaces(VecDeque<(String, Contents, usize)>);
+
+impl Workspaces {
+    pub(super) fn of(&self, goal: &str) -> Contents {
+        self.0.iter().find(|(id, ..)| id == goal).map(|(_, contents, _)| contents.clone()).unwrap_or_default()
+    }
+
+    /// Fills in what the owner left out because it is in `held`, and keeps the whole.
+    pub(super) fn complete(&mut self, goal: &str, files: &mut [WorkspaceFile], held: &Contents) {
+        if files.is_empty() {
+            return;
+        }
+        let mut contents = BTreeMap::new();
+        for file in files {
+            // A copy, so that the rest of the message that it came in can be freed.
+            file.content = held.get(&file.hash).cloned().unwrap_or_else(|| Bytes::copy_from_slice(&file.content));
+            contents.insert(file.hash.clone(), file.content.clone());
+        }
+        let bytes = contents.values().map(Bytes::len).sum();
+        self.0.retain(|(id, ..)| id != goal);
+        self.0.push_back((goal.to_owned(), Arc::new(contents), bytes));
+        while self.0.len() > MOST_GOALS || self.0.iter().map(|(.., bytes)| bytes).sum::<usize>() > MOST_BYTES {
+            self.0.pop_front();
+        }
+    }
+}
