@@ -214,6 +214,11 @@ pub(crate) enum Command {
         /// The goal
         id: String,
     },
+    /// List the tools, with their rules and the workers that serve them
+    Tools {
+        #[command(subcommand)]
+        call: Option<ToolsCommand>,
+    },
     /// Save every goal and long-term memory in a file
     Backup {
         /// The file to write
@@ -224,6 +229,29 @@ pub(crate) enum Command {
         /// The file to read
         file: PathBuf,
     },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum ToolsCommand {
+    /// Call one tool, under the same checks, guards and approval as for an agent
+    Call(CallArgs),
+}
+
+#[derive(Args)]
+pub(crate) struct CallArgs {
+    /// The tool
+    pub(crate) tool: String,
+    /// A JSON object, or - for stdin
+    #[arg(default_value = "{}")]
+    pub(crate) arguments: String,
+    /// Call it as this agent, whose list of tools and guards then apply
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
+    /// Attach a file; may be repeated
+    #[arg(long = "file", value_name = "PATH")]
+    pub(crate) files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) out: OutArgs,
 }
 
 impl Command {

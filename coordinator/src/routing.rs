@@ -49,7 +49,7 @@ impl Request {
     /// Roughly what it carries, or the most that its answer is likely to.
     pub(crate) fn bytes(&self) -> usize {
         match self {
-            Self::Submit { input, .. } => input.len(),
+            Self::Submit { input: text, .. } | Self::Callback { text, .. } => text.len(),
             Self::Message(message) => message.input.len(),
             Self::Import(export) => {
                 export.entries.iter().map(Message::encoded_len).chain(export.files.values().map(String::len)).sum()

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::StreamExt;
+use futures_util::future::join_all;
 use muster_agent::Definitions;
 use muster_agent::definitions::{Agent, Behaviour, Step, Target, Workflow};
 use muster_agent::text::{excerpt, suggest};
 use muster_agent::tools::{Condition, Wait, names_tool};
 use muster_bus::subjects;
-use muster_proto::api;
+use muster_proto::{EffectClass, ToolWork, api};
 use serde_json::Value;
 
 use crate::Coordinator;
@@ -22,6 +23,7 @@ const BY_HAND: &str = "(by hand)";
 
 impl Coordinator {
     pub async fn tools(&self) -> Result<Vec<api::Tool>, Fault> {
+        let faults = if self.node.passive { self.list_sources_here().await } else { BTreeMap::new() };
         let definitions = self.node.catalog.current();
         let workers = self.roll_call(definitions.pools().collect()).await?;
         let served = |pool: &String| workers.get(pool).into_iter().flatten().cloned().collect();
@@ -51,12 +53,31 @@ impl Coordinator {
         let unlisted =
             definitions.sources.iter().filter(|(_, source)| !source.offered).map(|(name, source)| api::Tool {
                 name: name.clone(),
+                description: faults.get(name).cloned().unwrap_or_default(),
                 agents: agents(name),
                 pool: Some(source.pool.clone()),
                 workers: served(&source.pool),
                 ..api::Tool::default()
             });
         Ok(known.chain(unlisted).collect())
+    }
+
+    /// A passive coordinator serves one command, most likely with no worker anywhere. Gives why a source is not listed.
+    async fn list_sources_here(&self) -> BTreeMap<String, String> {
+        let list = async |name: &String| {
+            let work = ToolWork {
+                tool: name.clone(),
+                effect: EffectClass::Read.into(),
+                discover: true,
+                ..ToolWork::default()
+            };
+            let fault = match self.node.executor.call_tool(work).await {
+                Ok(offer) => self.node.catalog.take_offer(name, offer.text.into()).await.err()?.to_string(),
+                Err(failure) => failure.message,
+            };
+            Some((name.clone(), fault))
+        };
+        join_all(self.node.catalog.project.sources.keys().map(list)).await.into_iter().flatten().collect()
     }
 
     /// The workers of each pool that answer in time.

@@ -18,12 +18,16 @@ fn the_manual_has_each_command_with_exactly_its_flags() {
     Cli::command().debug_assert();
     let cli = Cli::command();
     let rows: Vec<&str> = MANUAL.lines().filter_map(|line| line.strip_prefix("| `muster ")).collect();
-    for command in cli.get_subcommands() {
-        let row = rows.iter().find(|row| row.split([' ', '`']).next() == Some(command.get_name()));
-        let row = row.unwrap_or_else(|| panic!("docs/cli.md has no row for `{}`", command.get_name()));
-        assert_eq!(flags_in(row), flags_of(command), "{}", command.get_name());
+    let mut commands: Vec<_> = cli.get_subcommands().map(|command| (command.get_name().to_owned(), command)).collect();
+    for (name, command) in commands.clone() {
+        commands.extend(command.get_subcommands().map(|inner| (format!("{name} {}", inner.get_name()), inner)));
     }
-    assert_eq!(rows.len(), cli.get_subcommands().count());
+    for (name, command) in &commands {
+        let row = rows.iter().find(|row| row.strip_prefix(name).is_some_and(|rest| rest.starts_with([' ', '`'])));
+        let row = row.unwrap_or_else(|| panic!("docs/cli.md has no row for `{name}`"));
+        assert_eq!(flags_in(row), flags_of(command), "{name}");
+    }
+    assert_eq!(rows.len(), commands.len());
 }
 
 #[test]

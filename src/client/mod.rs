@@ -127,6 +127,10 @@ impl Client {
         self.fetch_json(Call::new(Method::POST, vec!["memories"]).with_body(json(page)?)).await
     }
 
+    pub(crate) async fn tools(&self) -> Result<Vec<muster_proto::api::Tool>> {
+        self.fetch_json(Call::new(Method::GET, vec!["tools"])).await
+    }
+
     /// Up to `most` goals that pass `filter`, and whether there are more.
     pub(crate) async fn goals(&self, filter: &[(&'static str, String)], most: usize) -> Result<(Vec<Goal>, bool)> {
         let (mut goals, mut cursor) = (Vec::new(), None);

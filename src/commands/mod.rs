@@ -7,11 +7,12 @@ mod records;
 mod serve;
 mod setup;
 mod steer;
+mod tools;
 
 use anyhow::Result;
 use muster_proto::api::Answer;
 
-use crate::args::{Cli, Command, ListenArgs};
+use crate::args::{Cli, Command, ListenArgs, ToolsCommand};
 use crate::client::{Need, Server};
 use crate::exit::Exit;
 
@@ -42,6 +43,8 @@ pub(crate) async fn dispatch(Cli { command, options }: Cli) -> Result<Exit> {
         Command::Answer { target, value, retry } => steer::answer(options, target, value.filter(|_| !retry)).await,
         Command::Send { id, message, extras, follow } => steer::send(options, &id, message, extras, follow).await,
         Command::Cancel { id, wait } => steer::cancel(options, &id, wait).await,
+        Command::Tools { call: None } => tools::list(options).await,
+        Command::Tools { call: Some(ToolsCommand::Call(args)) } => tools::call(options, args).await,
         Command::Backup { file } => backup::backup(options, &file).await,
         Command::Restore { file } => backup::restore(options, &file).await,
         Command::Up { coordinator, worker, drain } => {

@@ -152,14 +152,19 @@ fn plan(tasks: &[Task]) -> String {
 }
 
 pub(crate) fn table(goals: &[Goal]) -> String {
-    let heading = ["ID", "STATUS", "AGENT", "UPDATED", "GOAL"].map(str::to_owned);
     let row = |goal: &Goal| {
         [goal.id.clone(), status(goal), goal.agent.clone(), age(&goal.updated_at), brief(&goal.title, 50)]
     };
-    let rows: Vec<[String; 5]> = std::iter::once(heading).chain(goals.iter().map(row)).collect();
-    let widths = [0, 1, 2, 3].map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or_default());
-    let line = |row: &[String; 5]| {
-        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>() + &row[4]
+    columns(["ID", "STATUS", "AGENT", "UPDATED", "GOAL"], goals.iter().map(row))
+}
+
+pub(crate) fn columns<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<[String; N]> = std::iter::once(heading.map(str::to_owned)).chain(rows).collect();
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
+    let widths: [usize; N] = std::array::from_fn(width);
+    let line = |row: &[String; N]| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
 }

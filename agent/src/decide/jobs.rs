@@ -154,12 +154,11 @@ impl Stepper<'_> {
     pub(super) fn advance_job(&mut self, id: NodeId) {
         let call = self.goal.node(id);
         let Some(job) = call.job.as_deref() else { return };
-        let beneath = || {
-            call.children.iter().rev().map(|&child| self.goal.node(child)).filter(|child| child.purpose == Purpose::Job)
-        };
+        let (suspended_ms, earlier) = call.suspended_at;
+        let beneath = || call.children[earlier..].iter().rev().map(|&child| self.goal.node(child));
         let failed: Vec<&Node> = beneath().take_while(|child| !child.succeeded()).take(MOST_FAILED_POLLS).collect();
         let is_over = job.until_ms.is_some_and(|until_ms| until_ms <= self.now_ms);
-        let last_ms = beneath().next().and_then(|child| child.ended_ms).max(call.suspended_ms).unwrap_or_default();
+        let last_ms = beneath().next().and_then(|child| child.ended_ms).unwrap_or(suspended_ms);
         // A failing poll is tried more and more rarely.
         let poll_at_ms = job.poll_ms.map(|pause| last_ms.saturating_add(pause.saturating_mul(1 + failed.len() as u64)));
         match failed.first() {
@@ -167,7 +166,7 @@ impl Stepper<'_> {
                 self.take_result(id, success(format!("It is now {}.", timestamp(self.now_ms))));
             }
             Some(last) if last.label == ANSWER && job.poll_ms.is_none() => self.take_result(id, error(last.text())),
-            Some(last) if failed.len() == MOST_FAILED_POLLS && last.ended_ms >= call.suspended_ms => {
+            Some(last) if failed.len() == MOST_FAILED_POLLS => {
                 self.lose_job(id, &format!("could not be polled {MOST_FAILED_POLLS} times in a row: {}", last.text()));
             }
             // One last poll, in case Muster itself was down when the job ended.

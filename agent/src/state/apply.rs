@@ -50,7 +50,7 @@ impl Goal {
                 self.come_to_rest(suspended.node);
                 self.set_busy(suspended.node, true);
                 let call = self.node_mut(suspended.node);
-                (call.job, call.suspended_ms) = (Some(Box::new(suspended.clone())), Some(at_ms));
+                (call.job, call.suspended_at) = (Some(Box::new(suspended.clone())), (at_ms, call.children.len()));
                 self.agenda.push_back(suspended.node);
             }
             Kind::Changed(changed) => self.change_files(changed),

@@ -46,7 +46,8 @@ pub(crate) struct Node {
     pub(crate) checks_from: usize,
     pub(crate) held: Option<Box<Held>>,
     pub(crate) job: Option<Box<Suspended>>,
-    pub(crate) suspended_ms: Option<u64>,
+    /// When it was last suspended, and how many children it had then.
+    pub(crate) suspended_at: (u64, usize),
     pub(crate) decisions: Vec<Verdict>,
 }
 

@@ -3,7 +3,8 @@
 use muster_proto::{EffectClass, Role};
 
 use super::driver::*;
-use crate::definitions::{Behaviour, Condition};
+use crate::definitions::Behaviour;
+use crate::tools::Condition;
 use crate::{AttemptKey, Definitions, Input, Refusal};
 
 fn calling(tool: &str) -> Sim {
