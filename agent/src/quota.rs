@@ -8,7 +8,7 @@ use crate::state::{Goal, NodeId};
 const MINUTE_MS: u64 = 60_000;
 const DAY_MS: u64 = 24 * 60 * MINUTE_MS;
 
-/// An attempt's need of one limit. It counts from the attempt's admission until `window_ms` after its end.
+/// An attempt's need of one limit. It counts from the attempt's admission until `window_ms` after it is settled.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Quota {
     /// The setting's place in `muster.toml`.
@@ -45,6 +45,11 @@ impl Quota {
     /// What an attempt that was charged this has used.
     pub fn used(&self, charged: &Charge) -> u64 {
         self.measure.of(charged)
+    }
+
+    /// Whether an attempt has used all that it will as soon as its request has arrived.
+    pub fn counts_requests(&self) -> bool {
+        self.measure == Measure::Calls && self.window_ms > 0
     }
 
     pub(crate) fn covers(&self, need: &Self) -> bool {

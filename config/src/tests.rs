@@ -1,7 +1,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use muster_agent::definitions::{Behaviour, Condition, Workflow};
+use muster_agent::definitions::{Behaviour, Workflow};
+use muster_agent::tools::Condition;
 use muster_proto::EffectClass;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -53,6 +54,18 @@ fn every_example_in_the_docs_loads_and_can_be_stored() {
             assert_eq!(serde_json::to_string(&read_back).unwrap(), stored);
             assert!(!stored.contains("localhost"), "{stored}");
         }
+    }
+}
+
+#[test]
+fn the_examples_on_models_context_and_memory_load() {
+    let pages = [
+        include_str!("../../docs/models.md"),
+        include_str!("../../docs/context.md"),
+        include_str!("../../docs/memory.md"),
+    ];
+    for example in pages.into_iter().flat_map(examples) {
+        load(&format!("{example}{}", if example.contains("[agents.") { "" } else { "[agents.a]" }));
     }
 }
 

@@ -1,8 +1,8 @@
 //! Keeps the cluster's count of each rate limit and daily cap.
 //!
 //! A quota has one tally in NATS, with a share for each coordinator. An attempt is admitted only after a guarded write
-//! has added it there, and counts until a whole window after its end. So no window, wherever a provider draws it,
-//! holds more than the capacity.
+//! has added it there, and counts until a whole window after it is settled. So no window, wherever a provider
+//! draws it, holds more than the capacity.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
@@ -66,6 +66,10 @@ impl Ticket {
     /// From now on it counts in full, unless it is settled for less.
     pub(crate) fn put_to_use(&mut self) {
         self.stage = Stage::InUse;
+    }
+
+    pub(crate) fn counts_requests(&self) -> bool {
+        self.quota.counts_requests()
     }
 
     pub(crate) fn settle(mut self, charged: &Charge) {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use muster_proto::Prompt;
 use reqwest::Url;
 use serde_json::{Map, Value};
 
@@ -9,27 +10,6 @@ use crate::Api;
 
 /// An option for the Chat Completions adapter itself: which name the output cap goes under.
 pub(crate) const CAP_SWITCH: &str = "use_max_completion_tokens";
-
-/// Options that are never sent: Muster's own, and those by which some server would pass the output cap.
-const RESERVED_OPTIONS: [&str; 17] = [
-    CAP_SWITCH,
-    "model",
-    "messages",
-    "input",
-    "system",
-    "instructions",
-    "tools",
-    "stream",
-    "max_tokens",
-    "max_completion_tokens",
-    "max_output_tokens",
-    "max_new_tokens",
-    "n_predict",
-    "num_predict",
-    "n",
-    "n_cmpl",
-    "best_of",
-];
 
 /// A shorter header value is a setting, not a secret, and hiding it would garble messages.
 const SHORTEST_SECRET: usize = 8;
@@ -81,7 +61,8 @@ impl Endpoint {
         // `false` takes back a default that is not itself a switch: TOML has no null.
         merged.retain(|name, value| {
             let withdrawn = *value == false && ["stream_options", "cache_control"].contains(&name.as_str());
-            !withdrawn && !value.is_null() && !RESERVED_OPTIONS.contains(&name.as_str())
+            let mut reserved = Prompt::CAP_FIELDS.iter().chain(&Prompt::OWN_FIELDS).chain(&[CAP_SWITCH]);
+            !withdrawn && !value.is_null() && !reserved.any(|field| field == name)
         });
         merged
     }

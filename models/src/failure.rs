@@ -101,7 +101,10 @@ impl Fault {
                 let status = complaint.implied_status();
                 retry_after = complaint.wait;
                 match complaint.kind(status, None) {
-                    kind if after_output || kind == FailureKind::Unavailable => {
+                    // Only a server that turns a request away is sure not to have worked on it.
+                    kind if after_output
+                        || (kind == FailureKind::Unavailable && !matches!(status, 429 | 503 | 529)) =>
+                    {
                         (Uncertain, quoting("failed during its reply", &complaint.words))
                     }
                     kind => (kind, quoting(&complaint.summary(endpoint, kind, status), &complaint.words)),
@@ -155,7 +158,14 @@ impl Complaint {
 
     /// The status that an error inside a stream would have had before it.
     fn implied_status(&self) -> u16 {
-        let known = [("authentication", 401), ("permission", 403), ("not_found", 404), ("invalid", 400)];
+        let known = [
+            ("authentication", 401),
+            ("permission", 403),
+            ("not_found", 404),
+            ("invalid", 400),
+            ("rate_limit", 429),
+            ("overloaded", 529),
+        ];
         self.status.or_else(|| Some(known.iter().find(|(code, _)| self.codes.contains(code))?.1)).unwrap_or(500)
     }
 

@@ -41,7 +41,8 @@ fn the_widest_plan_and_the_longest_chain() {
 
 #[test]
 fn the_most_calls_in_a_turn_in_doubt_and_then_each_with_a_file() {
-    let mut sim = large(TEAM, GOAL);
+    let vast = "[models.vast]\nmodel = 'm'\ncontext_tokens = 100_000_000\nprice = { input = 1, output = 1 }";
+    let mut sim = large(&format!("{vast}\n[agents.coordinator]\nmodel = 'vast'\ntools = ['save']"), GOAL);
     sim.redeploy(|today| today.tools["save"].retries = 0);
     let calls: Vec<_> = (0..MAX_FAN_OUT).map(|n| ("save", json!({"n": n}))).collect();
     sim.calls(GOAL, &calls);
@@ -49,6 +50,41 @@ fn the_most_calls_in_a_turn_in_doubt_and_then_each_with_a_file() {
     sim.calls(GOAL, &calls);
     serve(&mut sim, |key| file_output("out.csv", &key.node.to_string()));
     assert_eq!((sim.texts(GOAL, Role::Tool).len(), sim.goal.files().count()), (2 * MAX_FAN_OUT, MAX_FAN_OUT));
+}
+
+/// Answers the turns that summarise, and says how many bytes they were shown.
+fn summarise(sim: &mut Sim) -> usize {
+    let mut shown = 0;
+    while sim.prompt(GOAL).tools.is_empty() {
+        shown += sim.last_told(GOAL).len();
+        sim.say(GOAL, "So far, so good.");
+    }
+    shown
+}
+
+#[test]
+fn the_most_calls_in_a_turn_are_summarised_once_each() {
+    let mut sim = large(TEAM, GOAL);
+    sim.calls(GOAL, &(0..MAX_FAN_OUT).map(|n| ("save", json!({"n": n}))).collect::<Vec<_>>());
+    serve(&mut sim, |_| output(&"x".repeat(100)));
+    assert!((100 * MAX_FAN_OUT..150 * MAX_FAN_OUT).contains(&summarise(&mut sim)));
+    assert_has(sim.last_told(GOAL), "- (and earlier ones)");
+}
+
+#[test]
+fn thousands_of_turns_send_and_store_in_proportion_to_what_was_said() {
+    const TURNS: usize = 2000;
+    let mut sim = large(TEAM, GOAL);
+    let mut summarised = 0;
+    for turn in 0..TURNS {
+        let uncounted = muster_proto::Decision { tokens: None, ..decision("", &[("save", json!({"turn": turn}))]) };
+        sim.complete(sim.key(GOAL), Finding::Decision(uncounted));
+        serve(&mut sim, |_| output(&"x".repeat(2000)));
+        summarised += summarise(&mut sim);
+        assert!(sim.prompt(GOAL).messages.len() < 400);
+    }
+    assert!((1800 * TURNS..2400 * TURNS).contains(&summarised), "{summarised}");
+    assert!(sim.replayed().bytes < 4500 * TURNS);
 }
 
 #[test]

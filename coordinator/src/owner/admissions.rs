@@ -3,22 +3,27 @@
 use std::collections::BTreeMap;
 use std::pin::Pin;
 use std::sync::Arc;
+use std::time::Duration;
 
+use futures_util::FutureExt;
 use futures_util::stream::FuturesUnordered;
-use muster_agent::{Input, NodeId, Quota};
-use muster_proto::{AttemptFailed, Decided, Entry, Finished, Held, event::Kind};
+use muster_agent::{AttemptKey, Input, NodeId, Quota};
+use muster_proto::{AttemptFailed, Charge, Claimed, Decided, Entry, Finished, Held, event::Kind};
 use tokio::sync::Semaphore;
+use tokio::time::sleep;
 
 use super::Owner;
 use crate::quotas::Ticket;
 
 /// A goal has at most this many attempts in line for a quota, so a large one cannot crowd out the rest.
 const WINDOW: usize = 16;
+/// A request has arrived this long after its attempt was claimed. Were it counted to its end, a limit on requests
+/// would become one on concurrent calls.
+const ARRIVAL: Duration = Duration::from_secs(1);
 
-pub(super) struct Admission {
-    node: NodeId,
-    quotas: Vec<Quota>,
-    tickets: Vec<Ticket>,
+pub(super) enum Admission {
+    Granted { node: NodeId, quotas: Vec<Quota>, tickets: Vec<Ticket> },
+    Arrived(AttemptKey),
 }
 
 #[derive(Default)]
@@ -36,6 +41,13 @@ impl Admissions {
                 Kind::Decided(Decided { node, charged, .. })
                 | Kind::AttemptFailed(AttemptFailed { node, charged, .. }) => (node, charged.unwrap_or_default()),
                 Kind::Finished(Finished { node, .. }) | Kind::Held(Held { node, .. }) => (node, Default::default()),
+                Kind::Claimed(Claimed { node, attempt, .. }) => {
+                    if self.in_use.get(&node).is_some_and(|tickets| tickets.iter().any(Ticket::counts_requests)) {
+                        let arrived = move |()| Some(Admission::Arrived(AttemptKey { node, attempt }));
+                        self.pending.push(Box::pin(sleep(ARRIVAL).map(arrived)));
+                    }
+                    continue;
+                }
                 Kind::Ended(_) => {
                     self.pending.clear();
                     continue;
@@ -58,12 +70,22 @@ impl Owner {
             for (ledger, quota) in ledgers.iter().zip(&quotas) {
                 tickets.push(ledger.take(quota.clone()).await?);
             }
-            Some(Admission { node, quotas, tickets })
+            Some(Admission::Granted { node, quotas, tickets })
         }));
     }
 
     pub(super) async fn on_admitted(&mut self, admission: Option<Admission>) {
-        let Some(Admission { node, quotas, mut tickets }) = admission.filter(|_| self.is_working()) else { return };
+        match admission.filter(|_| self.is_working()) {
+            Some(Admission::Granted { node, quotas, tickets }) => self.use_tickets(node, quotas, tickets).await,
+            Some(Admission::Arrived(key)) if self.goal.as_ref().is_ok_and(|goal| goal.attempt(key).is_some()) => {
+                let Some(tickets) = self.admissions.in_use.get_mut(&key.node) else { return };
+                tickets.extract_if(.., |ticket| ticket.counts_requests()).for_each(|t| t.settle(&Charge::default()));
+            }
+            Some(Admission::Arrived(_)) | None => {}
+        }
+    }
+
+    async fn use_tickets(&mut self, node: NodeId, quotas: Vec<Quota>, mut tickets: Vec<Ticket>) {
         let Ok(step) = self.decide(|goal, context| Ok(goal.handle(Input::Admitted { node, quotas }, context)?)) else {
             return;
         };

@@ -6,7 +6,6 @@ use std::time::Duration;
 use muster_agent::Definitions;
 use muster_bus::Bus;
 use muster_coordinator::{Coordinator, Settings};
-use muster_proto::FailureKind;
 use muster_workers::Worker;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -105,7 +104,7 @@ impl Cluster {
     }
 
     pub fn strike(&self) {
-        let (fault, span) = (self.network.pick(0..9), Duration::from_millis(self.network.pick(0..9000)));
+        let (fault, span) = (self.network.pick(0..8), Duration::from_millis(self.network.pick(0..9000)));
         let point = CRASH_POINTS[self.network.pick(0..CRASH_POINTS.len() as u64) as usize];
         let Some(victim) = self.any(|one| fault < 6 || one.coordinator.is_some()) else { return };
         let mut state = self.network.state();
@@ -116,7 +115,6 @@ impl Cluster {
             3 => process.cut_off_until = Instant::now() + span / 4,
             4 => victim.terminate.cancel(),
             5 => state.lose_queue(),
-            6 => state.outage = state.outage.xor(Some(FailureKind::Unavailable)),
             _ => process.doomed_at = Some(point),
         }
         state.oracle.tell(|| format!("fault {fault} ({span:?}, {point}) in process {}", victim.link.process));

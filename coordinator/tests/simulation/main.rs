@@ -7,6 +7,7 @@
 mod cluster;
 mod network;
 mod oracle;
+mod outages;
 mod people;
 mod project;
 
@@ -37,6 +38,10 @@ struct Outcome {
     fingerprint: u64,
 }
 
+fn has_rates_and_outages(seed: u64) -> bool {
+    seed % 5 == 4
+}
+
 fn simulate(seed: u64, ignores_log_guards: bool) -> Outcome {
     // Muster survives its own panics, which must not hide them here.
     static COUNT_PANICS: Once = Once::new();
@@ -49,7 +54,8 @@ fn simulate(seed: u64, ignores_log_guards: bool) -> Outcome {
     });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
-        let cluster = Cluster::new(Network::new(seed, seed % 2 == 1));
+        let definitions = if has_rates_and_outages(seed) { &project::RATED } else { &project::DEFINITIONS };
+        let cluster = Cluster::new(Network::new(seed, seed % 2 == 1), (*definitions).clone());
         cluster.network.state().ignores_log_guards = ignores_log_guards;
         cluster.network.state().oracle.story =
             std::env::var_os("MUSTER_SIMULATION_STORY").map(|_| (Instant::now(), Vec::new()));
@@ -82,6 +88,10 @@ async fn live_through(cluster: &Cluster, seed: u64) -> Result<(), String> {
         let longest_pause_ms = [100, 1000, 2500][network.pick(0..3) as usize];
         sleep(Duration::from_millis(network.pick(0..longest_pause_ms))).await;
         cluster.strike();
+        if has_rates_and_outages(seed) {
+            let is_down = network.pick(0..3) == 0;
+            network.state().outage = is_down.then_some(muster_proto::FailureKind::Unavailable);
+        }
     }
     cluster.calm();
     timeout(TIME_TO_RECOVER, join_all(people)).await.map_err(|_| "a goal never ended")?;

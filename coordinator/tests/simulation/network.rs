@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use muster_bus::{Ack, Delivery, Incoming, QueueState, Reply, RequestError, StoreError, Stored, Transport};
+use muster_proto::FailureKind;
 use rand::rngs::SmallRng;
 use rand::{RngExt, SeedableRng};
 use tokio::sync::mpsc;
@@ -54,6 +55,8 @@ pub struct State {
     pub mishaps: f64,
     /// A store that breaks its own contract, to show that the checks can fail.
     pub ignores_log_guards: bool,
+    /// How the model fails, while it is down.
+    pub outage: Option<FailureKind>,
     pub processes: Vec<Process>,
     pub oracle: Oracle,
     /// Sums up all that happened, and when.
@@ -158,6 +161,7 @@ impl Network {
             random: SmallRng::seed_from_u64(seed),
             mishaps: 0.0,
             ignores_log_guards: false,
+            outage: None,
             processes: Vec::new(),
             oracle: Oracle::default(),
             fingerprint: 0,

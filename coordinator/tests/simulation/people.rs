@@ -97,6 +97,18 @@ impl Person {
         }
     }
 
+    /// With no whims, and patient while the model is down.
+    pub async fn persist(self) {
+        let task = format!("{}@0", self.goal);
+        let goal = &NewGoal { input: task.clone().into(), id: Some(self.goal.clone()), ..NewGoal::default() };
+        self.expect(&[], |coordinator| async move { coordinator.submit(goal.clone(), "tester", None).await }).await;
+        while self.cluster.network.state().outage.is_some() {
+            sleep(Duration::from_secs(20)).await;
+        }
+        self.see_it_end().await;
+        self.judge(&task, Whim::None);
+    }
+
     /// Watches the store rather than the API, so that no request can wake a goal that Muster has forgotten.
     async fn see_it_end(&self) {
         let (network, id) = (&self.cluster.network, &self.goal);

@@ -134,8 +134,10 @@ async fn errors_inside_a_stream_are_sorted_too() {
         (
             Api::Anthropic,
             vec![json!({"type": "error", "error": {"type": "overloaded_error", "message": "Why"}})],
-            Uncertain,
+            Unavailable,
         ),
+        (Api::OpenAiResponses, vec![failed("rate_limit_exceeded")], Unavailable),
+        (Api::Anthropic, vec![json!({"type": "error", "error": {"type": "api_error", "message": "Why"}})], Uncertain),
     ] {
         let failure = outcome(api, Reply::raw(200, events(stream))).await.unwrap_err();
         assert!(failure.kind() == kind && failure.message.ends_with(": Why."), "{failure:?}");

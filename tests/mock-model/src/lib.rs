@@ -44,6 +44,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
+    /// A free one, if 0.
+    pub port: u16,
     /// Any other key gets a 401 that echoes it.
     pub key: Option<String>,
     /// Each turn starts with an opaque reasoning item, which must come back unchanged and in its place.
@@ -90,7 +92,7 @@ impl MockModel {
     }
 
     pub fn start_with(options: Options, script: impl Fn(&Request) -> Reply + Send + Sync + 'static) -> Self {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).expect("a loopback port is free");
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, options.port)).expect("a loopback port is free");
         let address = listener.local_addr().expect("a listener has an address");
         let server = Arc::new(Server::new(options, Box::new(script)));
         let (stop, stopped) = oneshot::channel();

@@ -14,6 +14,7 @@ pub struct Reply {
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) delay: Duration,
     pub(crate) gate: Option<Gate>,
+    pub(crate) cut_gate: Option<Gate>,
     pub(crate) ignores_cap: bool,
 }
 
@@ -87,6 +88,11 @@ impl Reply {
     /// Sends the text and calls, then breaks the connection before the turn's ending and usage.
     pub fn cut(self) -> Self {
         Self { form: Form::Cut, ..self }
+    }
+
+    /// As [`Self::cut`], but the connection breaks only once `gate` is open.
+    pub fn cut_at(self, gate: &Gate) -> Self {
+        Self { cut_gate: Some(gate.clone()), ..self.cut() }
     }
 
     /// Acts as a faulty server that runs past the output cap.

@@ -20,7 +20,7 @@ use crate::answer::{Answer, tokens};
 use crate::dialect::{Dialect, Frame, string};
 use crate::reply::Form;
 use crate::request::ensure;
-use crate::{Bill, Options, Reply, Request, anthropic, embeddings, openai_chat, openai_responses, reasoning};
+use crate::{Bill, Gate, Options, Reply, Request, anthropic, embeddings, openai_chat, openai_responses, reasoning};
 
 /// The pace of an endless stream, and the time that a cut one gives its frames to leave.
 const TICK: Duration = Duration::from_millis(20);
@@ -144,7 +144,7 @@ async fn handle<D: Dialect>(State(server): State<Arc<Server>>, headers: HeaderMa
     let serial = server.ledger.borrow().requests.len();
     server.ledger.send_modify(|ledger| ledger.requests.push(request.clone()));
 
-    let mut playback = Playback::new(server.clone(), reply.form.clone());
+    let mut playback = Playback::new(server.clone(), &reply);
     if !reply.delay.is_zero() {
         sleep(reply.delay).await;
     }
@@ -189,6 +189,7 @@ fn respond<D: Dialect>(reply: &Reply, stream: Option<Body>) -> Response {
 struct Playback {
     server: Arc<Server>,
     form: Form,
+    cut_gate: Option<Gate>,
     frames: std::vec::IntoIter<Frame>,
     /// What an endless stream repeats.
     refrain: Option<Frame>,
@@ -198,8 +199,9 @@ struct Playback {
 }
 
 impl Playback {
-    fn new(server: Arc<Server>, form: Form) -> Self {
-        Self { server, form, frames: Vec::new().into_iter(), refrain: None, allowed: 0, served: 0, is_over: false }
+    fn new(server: Arc<Server>, reply: &Reply) -> Self {
+        let (form, cut_gate, frames) = (reply.form.clone(), reply.cut_gate.clone(), Vec::new().into_iter());
+        Self { server, form, cut_gate, frames, refrain: None, allowed: 0, served: 0, is_over: false }
     }
 
     fn load(&mut self, mut frames: Vec<Frame>, allowed: usize) {
@@ -216,6 +218,9 @@ impl Playback {
             None if self.is_over => return None,
             None => {
                 sleep(TICK).await;
+                if let Some(gate) = &self.cut_gate {
+                    gate.opened().await;
+                }
                 if self.form == Form::Cut {
                     self.is_over = true;
                     return Some(Err(io::ErrorKind::ConnectionReset.into()));
