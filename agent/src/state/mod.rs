@@ -56,7 +56,7 @@ pub struct Goal {
     pub(crate) dependants: BTreeMap<NodeId, Vec<NodeId>>,
     /// With the node that made each, unless a person attached it.
     pub(crate) files: IndexMap<String, (File, Option<NodeId>)>,
-    /// For each path that a call has changed: what was there before each such event.
+    /// For each path that a file has ever had: what was there before each event that changed it.
     superseded: BTreeMap<String, Vec<(u64, Option<File>)>>,
     pub(crate) open_requests: BTreeMap<u32, Asked>,
     pub(crate) requests_made: u32,

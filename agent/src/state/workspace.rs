@@ -25,21 +25,24 @@ impl Goal {
         versions.get(first_since).map_or_else(|| self.file(name), |(_, before)| before.as_ref())
     }
 
-    /// Whether a call has ever written or removed this path, or one beneath it.
-    pub(crate) fn was_changed(&self, name: &str) -> bool {
-        self.superseded.contains_key(name) || self.is_folder(name)
+    /// Whether a file has ever had this path, or one lies beneath it.
+    pub(crate) fn was_taken(&self, name: &str) -> bool {
+        self.superseded.contains_key(name) || self.beneath(name).next().is_some()
     }
 
-    pub(crate) fn is_folder(&self, path: &str) -> bool {
-        let beneath = self.superseded.range(format!("{path}/")..format!("{path}0"));
-        beneath.into_iter().any(|(name, _)| self.files.contains_key(name))
+    /// The paths of the files in a folder, at any depth.
+    pub(crate) fn beneath(&self, folder: &str) -> impl Iterator<Item = &String> {
+        let paths = self.superseded.range(format!("{folder}/")..format!("{folder}0")).map(|(path, _)| path);
+        paths.filter(|path| self.files.contains_key(*path))
     }
 
     /// These are new, or are only being passed up to the agent above.
     pub(super) fn add_files(&mut self, files: &[File], maker: Option<NodeId>) {
         for file in files {
             if !self.superseded.contains_key(&file.name) {
-                self.files.entry(file.name.clone()).or_insert_with(|| (file.clone(), maker));
+                // A call that began before now cannot name it.
+                self.superseded.insert(file.name.clone(), vec![(self.events, None)]);
+                self.files.insert(file.name.clone(), (file.clone(), maker));
             }
             if let Some(maker) = maker {
                 self.each_agent(maker, |goal, agent| _ = goal.agent_mut(agent).files.insert(file.name.clone()));

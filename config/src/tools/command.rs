@@ -15,6 +15,7 @@ pub struct CommandSettings {
     pub arguments: Vec<String>,
     /// The variables that it is given.
     pub env: Vec<String>,
+    pub sees_workspace: bool,
 }
 
 impl CommandSettings {
@@ -28,9 +29,9 @@ impl CommandSettings {
 }
 
 pub(super) fn read(node: Node<'_>, table: &Table<'_>) -> Result<Kit> {
-    let is_seen = table.optional("workspace", Node::boolean)?.unwrap_or(true);
-    let member = Member { workspace: if is_seen { Workspace::Seen } else { Workspace::Unseen }, ..Member::default() };
-    Ok(Kit::of_one(ToolKind::Command(command(node, table)?), member))
+    let settings = command(node, table)?;
+    let workspace = if settings.sees_workspace { Workspace::Seen } else { Workspace::Unseen };
+    Ok(Kit::of_one(ToolKind::Command(settings), Member { workspace, ..Member::default() }))
 }
 
 /// Only the program is expanded. `${VAR}` in an argument is left for a shell, which may have a secret to put there.
@@ -46,5 +47,6 @@ pub(super) fn command(node: Node<'_>, table: &Table<'_>) -> Result<CommandSettin
         env: table
             .optional("env", |node| node.list(secrets::variable).map_err(crate::ConfigError::concealed))?
             .unwrap_or_default(),
+        sees_workspace: table.optional("workspace", Node::boolean)?.unwrap_or(true),
     })
 }

@@ -1,9 +1,19 @@
 //! `[tools.NAME]`. A new kind of tool is a module here, a row of [`KINDS`] and a variant of [`ToolKind`].
 
+mod clock;
 mod command;
+mod documents;
+mod fetch;
+mod files;
 mod http;
+mod mail;
 mod mcp;
+#[cfg(test)]
+mod network_tests;
+mod openapi;
 mod overrides;
+mod sandbox;
+mod search;
 mod sleep;
 mod sql;
 mod toolbox;
@@ -14,10 +24,17 @@ use muster_agent::tools::{Offered, Wait, Workspace};
 use muster_proto::EffectClass;
 use serde_json::{Value, json};
 
+pub use clock::{ClockSettings, time_zone};
 pub use command::CommandSettings;
-pub use http::HttpSettings;
+pub use documents::DocumentsSettings;
+pub use fetch::FetchSettings;
+pub use files::FilesSettings;
+pub use sandbox::SandboxSettings;
+pub use http::{BodyFormat, Carrier, Credential, HttpSettings, Operation, Parameter, Pattern, Payload, Piece, Scheme, Style};
+pub use mail::{MailSettings, MailTls};
 pub use mcp::{McpSettings, McpTransport};
-pub use sql::SqlSettings;
+pub use search::{SearchApi, SearchSettings};
+pub use sql::{PostgresSettings, SqlSettings};
 pub(crate) use toolbox::Toolbox;
 
 use crate::document::{Node, Result, Table};
@@ -28,8 +45,16 @@ type ReadKind = for<'a> fn(Node<'a>, &Table<'a>) -> Result<Kit>;
 /// Each kind's key, its reader, and the further keys that it takes beside it.
 const KINDS: &[(&str, ReadKind, &[&str])] = &[
     ("http", http::read, &[]),
+    ("openapi", openapi::read, &[]),
     ("command", command::read, &["env", "workspace"]),
     ("sql", sql::read, &[]),
+    ("documents", documents::read, &[]),
+    ("files", files::read, &[]),
+    ("sandbox", sandbox::read, &[]),
+    ("fetch", fetch::read, &[]),
+    ("search", search::read, &[]),
+    ("mail", mail::read, &[]),
+    ("clock", clock::read, &[]),
     ("sleep", sleep::read, &[]),
     ("external", external, &["trusted"]),
 ];
@@ -48,6 +73,13 @@ pub enum ToolKind {
     Http(HttpSettings),
     Command(CommandSettings),
     Sql(SqlSettings),
+    Documents(DocumentsSettings),
+    Files(FilesSettings),
+    Sandbox(SandboxSettings),
+    Fetch(FetchSettings),
+    Search(SearchSettings),
+    Mail(MailSettings),
+    Clock(ClockSettings),
     Mcp(McpSettings),
     /// The core serves it.
     Sleep,
@@ -62,6 +94,9 @@ impl ToolKind {
             Self::Http(http) => http.secrets(),
             Self::Command(command) => command.secrets(),
             Self::Mcp(mcp) => mcp.secrets(),
+            Self::Sql(sql) => sql.secrets(),
+            Self::Search(search) => search.http.secrets(),
+            Self::Mail(mail) => mail.secrets(),
             _ => Vec::new(),
         }
     }
@@ -72,7 +107,14 @@ impl ToolKind {
             Self::Http(http) => http.describe(),
             Self::Command(command) => command.describe(root),
             Self::Sql(sql) => sql.describe(),
+            Self::Documents(documents) => documents.describe(),
             Self::Mcp(mcp) => mcp.describe(root),
+            Self::Files(files) => files.describe(),
+            Self::Sandbox(sandbox) => sandbox.describe(),
+            Self::Fetch(fetch) => fetch.describe(),
+            Self::Search(search) => search.describe(),
+            Self::Mail(mail) => mail.describe(),
+            Self::Clock(clock) => clock.describe(),
             Self::Sleep => "sleeps".to_owned(),
             Self::External => "served by a worker in code".to_owned(),
         }

@@ -67,7 +67,7 @@ pub async fn serve(
         .route("/v1/goals/{id}/tasks/{task}/result", get(contents::result))
         .route("/v1/goals/{id}/tasks/{task}/prompt", get(contents::prompt))
         .route("/v1/goals/{id}/events", get(events::follow))
-        .route("/v1/goals/{id}/files/{name}", get(contents::download))
+        .route("/v1/goals/{id}/files/{*name}", get(contents::download))
         .route("/v1/goals/{id}/export", get(contents::export))
         .route("/v1/files", post(contents::upload))
         .route("/v1/imports", post(contents::import))

@@ -21,18 +21,20 @@ impl Workspaces {
         self.0.iter().find(|(id, ..)| id == goal).map(|(_, contents, _)| contents.clone()).unwrap_or_default()
     }
 
-    /// Fills in what the owner left out because it is in `held`, and keeps the whole.
+    /// Fills in what the owner left out because it is in `held`, and keeps as much as fits.
     pub(super) fn complete(&mut self, goal: &str, files: &mut [WorkspaceFile], held: &Contents) {
         if files.is_empty() {
             return;
         }
-        let mut contents = BTreeMap::new();
+        let (mut contents, mut bytes) = (BTreeMap::new(), 0);
         for file in files {
             // A copy, so that the rest of the message that it came in can be freed.
             file.content = held.get(&file.hash).cloned().unwrap_or_else(|| Bytes::copy_from_slice(&file.content));
-            contents.insert(file.hash.clone(), file.content.clone());
+            let size = file.content.len();
+            if bytes + size <= MOST_BYTES && contents.insert(file.hash.clone(), file.content.clone()).is_none() {
+                bytes += size;
+            }
         }
-        let bytes = contents.values().map(Bytes::len).sum();
         self.0.retain(|(id, ..)| id != goal);
         self.0.push_back((goal.to_owned(), Arc::new(contents), bytes));
         while self.0.len() > MOST_GOALS || self.0.iter().map(|(.., bytes)| bytes).sum::<usize>() > MOST_BYTES {

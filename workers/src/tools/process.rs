@@ -11,7 +11,7 @@ use muster_proto::Failure;
 use muster_proto::limits::MAX_VALUE_BYTES;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::{Child, Command};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
 use super::{UNREDACTED_BYTES, timed_out, too_large, uncertain};
 
@@ -26,6 +26,8 @@ pub(super) struct Process {
     watchdog: Option<Child>,
     /// The watchdog's, and the one that the child may lead.
     groups: [Option<Pid>; 2],
+    /// For each of stdout and stderr.
+    most_printed: Option<usize>,
 }
 
 #[derive(Default)]
@@ -43,7 +45,34 @@ impl Process {
         let watchdog = watch(scratch);
         let group = watchdog.as_ref().and_then(id);
         let child = command.process_group(Pid::as_raw(group)).kill_on_drop(true).spawn()?;
-        Ok(Self { groups: [group, id(&child)], child, watchdog })
+        Ok(Self { groups: [group, id(&child)], child, watchdog, most_printed: None })
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(super) fn id(&self) -> Option<Pid> {
+        id(&self.child)
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(super) fn printing_at_most(mut self, bytes: usize) -> Self {
+        self.most_printed = Some(bytes);
+        self
+    }
+
+    /// It also names the process to the watchdog, so it comes right after the start.
+    pub(super) async fn pipes(&mut self) -> Result<(ChildStdin, ChildStdout, ChildStderr), Failure> {
+        if let Some(watchdog) = self.watchdog.as_mut().and_then(|watchdog| watchdog.stdin.as_mut()) {
+            // It fails if the command has signalled its whole group.
+            let _ = watchdog.write_all(format!("{}\n", Pid::as_raw(id(&self.child))).as_bytes()).await;
+        }
+        match (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take()) {
+            (Some(stdin), Some(stdout), Some(stderr)) => Ok((stdin, stdout, stderr)),
+            _ => Err(uncertain("the command started without its pipes")),
+        }
+    }
+
+    pub(super) async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.child.wait().await
     }
 
     /// Feeds it `input` while reading its output, so that neither side can block the other.
@@ -53,22 +82,20 @@ impl Process {
         timeout: Duration,
         printed: &mut Printed,
     ) -> Result<ExitStatus, Failure> {
-        if let Some(watchdog) = self.watchdog.as_mut().and_then(|watchdog| watchdog.stdin.as_mut()) {
-            // It fails if the command has signalled its whole group.
-            let _ = watchdog.write_all(format!("{}\n", Pid::as_raw(id(&self.child))).as_bytes()).await;
-        }
-        let pipes = (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
-        let (Some(mut stdin), Some(stdout), Some(stderr)) = pipes else {
-            return Err(uncertain("the command started without its pipes"));
-        };
+        let (mut stdin, stdout, stderr) = self.pipes().await?;
         let feed = async move {
             // A command need not read its arguments.
             let _ = stdin.write_all(input.as_bytes()).await;
             drop((stdin, input));
             std::future::pending().await
         };
-        let read =
-            async { tokio::try_join!(read_all(stdout, &mut printed.stdout), read_end(stderr, &mut printed.stderr)) };
+        let (most, Printed { stdout: out, stderr: err }) = (self.most_printed, printed);
+        let read = async {
+            match most {
+                Some(most) => tokio::try_join!(read_all(stdout, out, most), read_all(stderr, err, most)),
+                None => tokio::try_join!(read_all(stdout, out, MAX_VALUE_BYTES), read_end(stderr, err)),
+            }
+        };
         let mut read = pin!(read.fuse());
         let status = tokio::select! {
             biased;
@@ -105,13 +132,13 @@ fn watch(scratch: &Path) -> Option<Child> {
     shell.process_group(0).kill_on_drop(true).spawn().ok()
 }
 
-async fn read_all(pipe: impl AsyncRead + Unpin, all: &mut Vec<u8>) -> Result<(), Failure> {
-    let mut pipe = pipe.take(MAX_VALUE_BYTES as u64 + 1);
+async fn read_all(pipe: impl AsyncRead + Unpin, all: &mut Vec<u8>, most: usize) -> Result<(), Failure> {
+    let mut pipe = pipe.take(most as u64 + 1);
     while pipe.read_buf(all).await.map_err(lost)? > 0 {}
-    if all.len() > MAX_VALUE_BYTES { Err(too_large("its result", MAX_VALUE_BYTES)) } else { Ok(()) }
+    if all.len() > most { Err(too_large("its output", most)) } else { Ok(()) }
 }
 
-async fn read_end(mut pipe: impl AsyncRead + Unpin, end: &mut Vec<u8>) -> Result<(), Failure> {
+pub(super) async fn read_end(mut pipe: impl AsyncRead + Unpin, end: &mut Vec<u8>) -> Result<(), Failure> {
     while pipe.read_buf(end).await.map_err(lost)? > 0 {
         if end.len() > 2 * UNREDACTED_BYTES {
             end.drain(..end.len() - UNREDACTED_BYTES);

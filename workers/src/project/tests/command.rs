@@ -7,13 +7,14 @@ use muster_proto::FailureKind::{Permanent, Uncertain};
 use rustix::process::{Pid, test_kill_process};
 use serde_json::json;
 
+use super::workspace::{changed, workspace};
 use super::{Project, file};
 
 fn script(script: &str, settings: &str) -> Project {
     Project::new(&format!("[tools.t]\ncommand = ['sh', '-c', {}]\n{settings}", json!(script)))
 }
 
-async fn until<T>(mut condition: impl FnMut() -> Option<T>) -> T {
+pub(super) async fn until<T>(mut condition: impl FnMut() -> Option<T>) -> T {
     for _ in 0..3000 {
         if let Some(value) = condition() {
             return value;
@@ -28,7 +29,7 @@ async fn line_in(path: &Path) -> String {
 }
 
 /// A killed orphan stays a zombie where nothing reaps it, as in some containers.
-async fn has_ended(pid: &str) {
+pub(super) async fn has_ended(pid: &str) {
     let id = Pid::from_raw(pid.trim().parse().unwrap()).unwrap();
     let is_zombie =
         || std::fs::read_to_string(format!("/proc/{}/stat", pid.trim())).is_ok_and(|stat| stat.contains(") Z "));
@@ -46,7 +47,7 @@ async fn it_runs_in_the_project_with_only_its_own_environment() {
     lines.sort();
     assert_eq!(lines[..3], ["IDEMPOTENCY_KEY=goal-7", "KEY=[redacted]", "MUSTER_IDEMPOTENCY_KEY=goal-7"]);
     let rest: Vec<&str> = lines[3..].iter().map(|line| line.split_once('=').unwrap().0).collect();
-    assert_eq!((rest, lines[5]), (vec!["MUSTER_OUTPUT_DIR", "PATH", "SHORT"], "SHORT=1"));
+    assert_eq!((rest, lines[6]), (vec!["MUSTER_OUTPUT_DIR", "MUSTER_WORKSPACE", "PATH", "SHORT"], "SHORT=1"));
 }
 
 #[tokio::test]
@@ -123,7 +124,7 @@ async fn files_go_in_by_path_and_come_back_by_folder() {
     assert_eq!(output.files, expected);
     let (path, note) = output.text.split_once("\n\n").unwrap();
     assert!(path.ends_with("/a b.bin") && !Path::new(path).exists(), "{path}");
-    assert_eq!(note, "[Not handed back, as only regular files are: folder, link]");
+    assert_eq!(note, "[Not handed back, as only regular files with valid names are: folder, link]");
     assert_eq!(project.call("{}", vec![file("../a", b"")]).await.unwrap_err().kind(), Permanent);
 }
 
@@ -132,4 +133,57 @@ async fn output_that_is_not_text_is_kept_whole() {
     let output = script(r#"printf 'caf\351'; : > "$MUSTER_OUTPUT_DIR/output.bin""#, "").output().await;
     assert_eq!(output.text, "[The output is not UTF-8 text. Its 4 bytes are in the file 2-output.bin.]\ncaf\u{fffd}");
     assert_eq!(output.files, [file("output.bin", b""), file("2-output.bin", b"caf\xe9")]);
+}
+
+#[tokio::test]
+async fn what_it_does_to_the_workspace_comes_back_as_changes() {
+    let edits = r#"project=$PWD; cd "$MUSTER_WORKSPACE"; cat deep/er/same; touch deep/er/same; printf new > edited
+        rm gone; rm -r folder; echo file > folder; mkdir -p made/empty; echo "$KEY" > made/key
+        rm swapped; ln -s "$project/private" swapped; ln -s "$project" outside; mkfifo pipe; : > 'a\b'"#;
+    let project = script(edits, "env = ['KEY']");
+    std::fs::write(project.folder.path().join("private"), "private").unwrap();
+    let files = workspace(&[
+        ("deep/er/same", super::SECRET.as_bytes()),
+        ("edited", b"old"),
+        ("gone", b""),
+        ("folder/inside", b"1"),
+        ("swapped", b"2"),
+    ]);
+    let output = project.call_on("t", json!({}), &files).await;
+    let expected = [
+        ("edited", Some("new")),
+        ("folder", Some("file\n")),
+        ("made/key", Some("[redacted]\n")),
+        ("folder/inside", None),
+        ("gone", None),
+        ("swapped", None),
+    ];
+    assert_eq!(changed(&output), expected);
+    assert_eq!((&output.changes[0].base_hash, &*output.changes[1].base_hash), (&files[1].hash, ""));
+    assert!(output.text.starts_with("[redacted]\n") && output.text.ends_with(r": a\\b, outside, pipe, swapped]"));
+}
+
+#[tokio::test]
+async fn a_link_in_place_of_its_folders_is_not_followed() {
+    let swap = r#"for it in "$MUSTER_WORKSPACE" "$MUSTER_OUTPUT_DIR"; do rmdir "$it"; ln -s "$PWD" "$it"; done"#;
+    let project = script(swap, "");
+    std::fs::write(project.folder.path().join("private"), "private").unwrap();
+    assert_eq!(project.output().await, Default::default());
+    assert!(project.folder.path().join("private").exists());
+}
+
+#[tokio::test]
+async fn it_gets_a_nested_handle_and_its_callback_but_no_workspace_unless_wanted() {
+    let copy =
+        r#"cat "$(cut -d'"' -f4)"; echo "$MUSTER_CALLBACK_URL" > "$MUSTER_OUTPUT_DIR/url"; echo "-$MUSTER_WORKSPACE""#;
+    let work = muster_proto::ToolWork {
+        tool: "t".to_owned(),
+        arguments: r#"{"in":"file:a/b.txt"}"#.to_owned(),
+        files: vec![file("a/b.txt", b"inside")],
+        callback_url: "http://muster.test/v1/callbacks/0123456789".to_owned(),
+        ..Default::default()
+    };
+    let output = crate::Executor::call_tool(&script(copy, "workspace = false").executor, work).await.unwrap();
+    assert_eq!(output.text, "inside-\n");
+    assert_eq!(output.files, [file("url", b"http://muster.test/v1/callbacks/[redacted]\n")]);
 }

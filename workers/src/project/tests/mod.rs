@@ -1,7 +1,12 @@
 //! The executor against real processes and real local servers.
 
 mod command;
+mod file_tools;
 mod http;
+mod network;
+#[cfg(target_os = "linux")]
+mod sandbox;
+mod workspace;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,6 +33,7 @@ impl Project {
         let lookup = |name: &str| match name {
             "KEY" => Some(SECRET.to_owned()),
             "AUTH" => Some(format!("Bearer {SECRET}\n")),
+            "LOGIN" => Some("ann:open sesame".to_owned()),
             "SHORT" => Some("1".to_owned()),
             "WEBHOOK" => Some("whsec_c2lnbmluZyBrZXk=".to_owned()),
             _ => None,
