@@ -63,12 +63,14 @@ pub fn init(service: &'static str, default_log_filter: &str) -> Result<Telemetry
     let chosen = export::variable("MUSTER_LOG");
     let log_filter =
         EnvFilter::try_new(chosen.as_deref().unwrap_or(default_log_filter)).map_err(InitError::LogFilter)?;
-    let not_exported = filter_fn(|site| site.target() != spans::TARGET).with_max_level_hint(LevelFilter::TRACE);
+    // The MCP library logs what servers say, secrets and all.
+    let is_logged = filter_fn(|site| site.target() != spans::TARGET && !site.target().starts_with("rmcp"))
+        .with_max_level_hint(LevelFilter::TRACE);
     let logs = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)
         .log_internal_errors(false)
         .with_ansi(std::io::stderr().is_terminal() && export::variable("NO_COLOR").is_none())
-        .with_filter(log_filter.and(not_exported));
+        .with_filter(log_filter.and(is_logged));
     let traces = export::start(service)?.map(|pipeline| {
         tracing_opentelemetry::layer()
             .with_tracer(pipeline.tracer.clone())
