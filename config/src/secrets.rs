@@ -17,8 +17,8 @@ pub struct Header {
 }
 
 /// Muster sets these itself.
-const OWN_HEADERS: [&str; 5] =
-    ["content-length", "content-type", "idempotency-key", "traceparent", "transfer-encoding"];
+pub(crate) const OWN_HEADERS: [&str; 6] =
+    ["content-length", "content-type", "idempotency-key", "muster-callback-url", "traceparent", "transfer-encoding"];
 
 /// The value of a variable. An empty one counts as unset, since that is how many launchers pass on an unset one.
 pub fn read_secret(variable: &str) -> Option<String> {
@@ -81,17 +81,19 @@ pub(crate) fn variable(node: Node<'_>) -> Result<String> {
 
 pub(crate) fn headers(node: Node<'_>) -> Result<Vec<Header>> {
     let example = |_| node.expected("a table such as { Authorization = \"MY_TOKEN\" }").concealed();
-    let header = |entry: Node<'_>| {
-        let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
-        if entry.key.is_empty() || !entry.key.bytes().all(is_token) {
-            return Err(entry.key_error("this cannot be the name of an HTTP header.").concealed());
-        }
-        if OWN_HEADERS.contains(&entry.key.to_lowercase().as_str()) {
-            return Err(entry.key_error(format!("Muster sets the header `{}` itself.", entry.key)));
-        }
-        Ok(Header { name: entry.key.to_owned(), variable: variable(entry)? })
-    };
+    let header = |entry| Ok(Header { name: header_name(entry)?.to_owned(), variable: variable(entry)? });
     node.entries().map_err(example)?.into_iter().map(header).collect()
+}
+
+pub(crate) fn header_name(entry: Node<'_>) -> Result<&str> {
+    let is_token = |byte: u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(&byte);
+    if entry.key.is_empty() || !entry.key.bytes().all(is_token) {
+        return Err(entry.key_error("this cannot be the name of an HTTP header.").concealed());
+    }
+    if OWN_HEADERS.contains(&entry.key.to_lowercase().as_str()) {
+        return Err(entry.key_error(format!("Muster sets the header `{}` itself.", entry.key)));
+    }
+    Ok(entry.key)
 }
 
 /// A line of the file with stars over what may be a secret, so that an error can show it. Its width is kept.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use muster_config::{Url, origin};
 use muster_models::cause;
 use muster_proto::{Failure, FailureKind};
-use reqwest::{Client, redirect, retry};
+use reqwest::{Client, ClientBuilder, redirect, retry};
 
 const CONNECT_TIME: Duration = Duration::from_secs(10);
 /// Below the shortest keep-alive of common servers (2 s). A request sent just as the server closes the connection
@@ -14,15 +14,20 @@ const IDLE_TIME: Duration = Duration::from_secs(1);
 /// A model's turn is safe to repeat, and a new connection to one is slow.
 pub(crate) const LONG_IDLE_TIME: Duration = Duration::from_secs(60);
 
-/// A client for `url` alone. It follows no redirect and sends nothing twice.
-pub(crate) fn client(url: &Url, timeout: Duration, idle_time: Option<Duration>) -> Result<Client, Failure> {
-    let mut builder = Client::builder()
+/// Its client follows no redirect and sends nothing twice.
+pub(crate) fn builder(timeout: Duration, idle_time: Option<Duration>) -> ClientBuilder {
+    Client::builder()
         .user_agent(concat!("muster/", env!("CARGO_PKG_VERSION")))
         .redirect(redirect::Policy::none())
         .retry(retry::never())
         // It must fire before the call's own timeout does, as only it proves that nothing was sent.
         .connect_timeout(CONNECT_TIME.min(timeout.mul_f32(0.8)))
-        .pool_idle_timeout(idle_time.unwrap_or(IDLE_TIME));
+        .pool_idle_timeout(idle_time.unwrap_or(IDLE_TIME))
+}
+
+/// A client for `url` alone.
+pub(crate) fn client(url: &Url, timeout: Duration, idle_time: Option<Duration>) -> Result<Client, Failure> {
+    let mut builder = builder(timeout, idle_time);
     if url.scheme() == "http" {
         // The system's certificates are slow to read, and may be absent.
         builder = builder.tls_certs_only([]);

@@ -29,7 +29,7 @@ async fn serve(reply: impl Fn() -> Response<Body> + Clone + Send + Sync + 'stati
     (url, requests)
 }
 
-fn reply(status: u16, headers: &[(&str, &str)], body: impl Into<Body>) -> Response<Body> {
+pub(super) fn reply(status: u16, headers: &[(&str, &str)], body: impl Into<Body>) -> Response<Body> {
     let start = Response::builder().status(status);
     headers.iter().fold(start, |reply, (name, value)| reply.header(*name, *value)).body(body.into()).unwrap()
 }
