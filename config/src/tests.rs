@@ -46,26 +46,22 @@ fn workflow(steps: &str) -> Workflow {
 
 #[test]
 fn every_example_in_the_docs_loads_and_can_be_stored() {
-    for page in [CONFIG_PAGE, TOOLS_PAGE] {
-        assert!(examples(page).len() >= 3);
+    let pages = [
+        CONFIG_PAGE,
+        TOOLS_PAGE,
+        include_str!("../../docs/jobs.md"),
+        include_str!("../../docs/models.md"),
+        include_str!("../../docs/context.md"),
+        include_str!("../../docs/memory.md"),
+    ];
+    for page in pages {
+        assert!(!examples(page).is_empty());
         for example in examples(page) {
             let stored = serde_json::to_string(&load(example).definitions).unwrap();
             let read_back: muster_agent::Definitions = serde_json::from_str(&stored).unwrap();
             assert_eq!(serde_json::to_string(&read_back).unwrap(), stored);
             assert!(!stored.contains("localhost"), "{stored}");
         }
-    }
-}
-
-#[test]
-fn the_examples_on_models_context_and_memory_load() {
-    let pages = [
-        include_str!("../../docs/models.md"),
-        include_str!("../../docs/context.md"),
-        include_str!("../../docs/memory.md"),
-    ];
-    for example in pages.into_iter().flat_map(examples) {
-        load(&format!("{example}{}", if example.contains("[agents.") { "" } else { "[agents.a]" }));
     }
 }
 

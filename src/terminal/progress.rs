@@ -104,7 +104,8 @@ fn picture(goal: &Goal, tasks: &[&Task], drafts: &Drafts) -> Vec<Row> {
         );
     }
     let room = height.saturating_sub(rows.len());
-    let own_turn = tasks.iter().rfind(|task| task.kind == NodeKind::Turn && task.parent == Some(0));
+    let is_own = |task: &Task| task.parent == Some(0) && task.purpose == muster_proto::Purpose::Work;
+    let own_turn = tasks.iter().rfind(|task| is_own(task) && task.kind == NodeKind::Turn);
     let words = own_turn.map(|turn| drafts.last_lines(turn.id, room, width)).unwrap_or_default();
     let hidden = if shown.len() < tasks.len() { tree::tally(tasks.iter().copied()) + " · " } else { String::new() };
     rows.push(vec![(Tone::Faint, format!("{hidden}{}", report::spent(&goal.usage)))]);

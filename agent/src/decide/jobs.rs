@@ -87,7 +87,7 @@ impl Stepper<'_> {
         let before = self.goal.node(id).job.as_deref();
         if question.is_empty() {
             let poll_ms = Some(poll_after_ms.unwrap_or(DEFAULT_POLL_MS).max(SHORTEST_POLL_MS));
-            let until_ms = before.and_then(|job| job.until_ms).or(Some(self.now_ms + LONGEST_JOB_MS));
+            let until_ms = before.and_then(|job| job.until_ms).or(Some(self.now_ms.saturating_add(LONGEST_JOB_MS)));
             let job = Suspended { node: id, state, poll_ms, until_ms };
             if before != Some(&job) {
                 self.emit(Kind::Suspended(job));

@@ -81,7 +81,9 @@ impl Stepper<'_> {
         }
         let reason = outage(&name).map_or("", |outage| &outage.reason);
         let note = format!("It waits for the model `{name}` to be back. {reason}").trim_end().to_owned();
-        let look_at_ms = at_ms.min(self.now_ms + LOOK_AGAIN_MS) + self.jitter(turn, LOOK_AGAIN_JITTER_MS);
+        let look_at_ms = at_ms
+            .min(self.now_ms.saturating_add(LOOK_AGAIN_MS))
+            .saturating_add(self.jitter(turn, LOOK_AGAIN_JITTER_MS));
         self.goal.waits.insert(turn, Wait::Outage(note));
         self.goal.set_timer(turn, Some(look_at_ms));
         Choice::Parked
@@ -90,7 +92,7 @@ impl Stepper<'_> {
     /// One turn tries a model that was down, and the rest wait for its news.
     pub(super) fn note_probe(&mut self, model: &str) {
         if self.outages.contains_key(model) {
-            let until_ms = self.now_ms + LOOK_AGAIN_MS;
+            let until_ms = self.now_ms.saturating_add(LOOK_AGAIN_MS);
             Arc::make_mut(&mut self.outages).entry(model.to_owned()).and_modify(|outage| outage.until_ms = until_ms);
         }
     }

@@ -3,22 +3,25 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
 
-use muster_proto::{Decision, EffectClass, Finish, NodeKind, Role, Tokens, Verdict, event::Kind};
+use muster_proto::{
+    Decision, EffectClass, File, Finish, NodeKind, Pending, Purpose, Role, Tokens, Verdict, event::Kind,
+};
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 
 use super::driver::*;
 use crate::state::total_tokens;
-use crate::{AttemptKey, Definitions, Finding, Goal, Input, Work};
+use crate::tools::Tool;
+use crate::{AttemptKey, Definitions, Edit, Finding, Goal, Input, Output, Work};
 
 const PROJECT: &str = r#"
 [agents.coordinator]
-tools = ["look", "browse", "save", "send", "pay"]
+tools = ["look", "browse", "save", "send", "pay", "export", "render", "nap", "disk.*"]
 agents = ["helper", "frugal", "flow"]
 question_timeout = "10m"
 
 [agents.helper]
-tools = ["look", "browse", "save", "send", "pay"]
+tools = ["look", "browse", "save", "send", "pay", "export", "render", "nap", "disk.*"]
 agents = ["helper", "frugal", "flow"]
 done_when = { tool = "look" }
 
@@ -34,6 +37,23 @@ steps = [
     { id = "c", tool = "send", after = ["a", "b"] },
 ]
 
+[tools.export]
+command = ["export"]
+approval = false
+job = { poll = "look", args = {}, every = "1s", done = "result.done", timeout = "20s" }
+
+[tools.render]
+command = ["render"]
+approval = false
+job = { callback = true, timeout = "20s" }
+
+[tools.nap]
+sleep = {}
+
+[mcp.disk]
+command = ["server"]
+tools.read = { effect = "read" }
+
 [guards.wary]
 when = "untrusted && effect != 'read'"
 ask = "Outside text."
@@ -43,7 +63,7 @@ tools = ["pay"]
 tool = "look"
 
 [hooks.judge]
-tools = ["send", "browse"]
+tools = ["send", "browse", "export", "render"]
 tool = "look"
 
 [webhook]
@@ -94,6 +114,7 @@ impl Chaos {
             }
             6 => ("ask_user", json!({"question": "Which?"})),
             7 => self.any(&[("give_up", json!({"reason": "No."})), ("nothing", json!({})), ("pay", json!("{"))]),
+            8..11 => (self.any(&["export", "render", "nap", "disk__read", "disk__write"]), json!({"seconds": 2})),
             _ => (self.any(&["look", "browse", "save", "send", "send", "pay"]), json!({"usd": 1})),
         }
     }
@@ -122,9 +143,23 @@ impl Chaos {
         if self.sim.goal.node(key.node).kind == NodeKind::Turn {
             return Finding::Decision(self.decision(key));
         }
+        if self.sim.goal.source_asked(key.node).is_some() {
+            return output(&json!({"tools": [{"name": "read"}, {"name": "write"}]}).to_string());
+        }
         let other = self.any(&["deny", "ask", "stop", "rewrite", "context", "nonsense"]);
         let action = self.any(&["allow", "allow", "allow", other]);
-        output(&json!({"action": action, "text": "Because.", "done": self.rng.random_bool(0.8)}).to_string())
+        let text = json!({"action": action, "text": "Because.", "done": self.rng.random_bool(0.8)}).to_string();
+        let question = self.any(&["", "Sure?"]).to_owned();
+        let pending = self.rng.random_bool(0.15).then(|| Pending { state: "s".into(), question, ..Pending::default() });
+        let edits = Vec::from_iter(self.rng.random_bool(0.2).then(|| self.edit()));
+        Finding::Output(Output { text, pending, edits, is_error: self.rng.random_bool(0.05), files: Vec::new() })
+    }
+
+    fn edit(&mut self) -> Edit {
+        let [path, base_hash, hash] =
+            [&["a", "a/b", "c"], &["", "1", "2"], &["", "1", "2"]].map(|of| self.any(of).to_owned());
+        let file = (!hash.is_empty()).then(|| File { name: path.clone(), hash, ..File::default() });
+        Edit { path, base_hash, file }
     }
 
     /// Takes one attempt a step further. False if there is none.
@@ -162,6 +197,9 @@ impl Chaos {
                 self.sim.report(key, worker, finding);
             }
             (19..21, Some(key)) => drop(self.sim.claim(key, "stranger")),
+            (38..42, Some(key)) => {
+                drop(self.sim.input(Input::Callback { node: key.node, text: "Done.".into(), is_error: false }));
+            }
             (21..36, _) if !view.requests.is_empty() => {
                 let edit = json!({"approve": true, "arguments": {"usd": 2}});
                 let answers = [
@@ -208,6 +246,9 @@ impl Chaos {
             assert_ne!(prompt.messages.last().unwrap().role(), Role::Assistant);
             assert!(awaited.is_empty(), "calls without results in {prompt:?}");
         }
+        let is_folder_too =
+            |file: &File| goal.workspace().any(|other| other.name.starts_with(&format!("{}/", file.name)));
+        assert!(!goal.workspace().any(is_folder_too), "{:?}", goal.workspace().collect::<Vec<_>>());
         if goal.status() == Status::Running {
             assert!(goal.has_attempts() || goal.next_timer().is_some(), "nothing will move {:?}", unfinished(goal));
         }
@@ -221,8 +262,12 @@ impl Chaos {
                 Kind::Scheduled(scheduled) => assert!(!self.cancelled || !is_work(scheduled.node), "{event:?}"),
                 Kind::Claimed(claimed) if is_work(claimed.node) => {
                     let node = goal.node(claimed.node);
-                    assert!(!self.cancelled && (node.name != "pay" || node.approved), "{event:?}");
-                    if goal.definitions().tools.get(&node.name).is_some_and(|tool| tool.effect == EffectClass::Write) {
+                    assert!(
+                        !self.cancelled && (node.name != "pay" || node.approved || node.purpose == Purpose::Job),
+                        "{event:?}"
+                    );
+                    let is_write = |tool: &Tool| tool.effect == EffectClass::Write && node.label != "check";
+                    if goal.definitions().tools.get(&node.name).is_some_and(is_write) {
                         assert!(self.permitted_writes.insert(claimed.node), "a second permit: {event:?}");
                     }
                 }
