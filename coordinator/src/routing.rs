@@ -162,10 +162,10 @@ pub(crate) struct NearestOwner {
 
 #[async_trait]
 impl Owners for NearestOwner {
-    async fn report(&self, route: &Route, report: &Report) -> Option<Ruling> {
+    async fn report(&self, route: &Route, report: &Report, wait: Duration) -> Option<Ruling> {
         let goal = &report.id.as_ref()?.goal;
         let Some(tenure) = self.seat.upgrade().and_then(|seat| seat.serving(goal)) else {
-            return self.bus.report(route, report).await;
+            return self.bus.report(route, report, wait).await;
         };
         let (respond, ruling) = oneshot::channel();
         let respond = Box::new(|ruling| drop(respond.send(ruling)));

@@ -28,6 +28,8 @@ pub const HEARTBEAT: Duration = Duration::from_secs(2);
 const CLAIM_AFTER: Duration = Duration::from_millis(50);
 /// Well within the queue's wait for an acknowledgement.
 const KEEP_DELIVERY_EVERY: Duration = Duration::from_millis(200);
+const RULING_TIMEOUT: Duration = Duration::from_secs(3);
+const LONGEST_RULING_TIMEOUT: Duration = Duration::from_secs(48);
 /// An owner that knows nothing of an attempt for this long never will.
 const PATIENCE_WITH_UNDECIDED: Duration = Duration::from_secs(30);
 
@@ -153,12 +155,18 @@ impl<'a> Run<'a> {
 
     /// Repeats a report until an owner rules on it, however long there is none.
     async fn tell_owner(&mut self, kind: Kind) -> Ruling {
+        let is_heartbeat = matches!(&kind, Kind::Claim(claim) if !claim.wants_work);
         let report =
             Report { id: Some(self.assignment.id.clone()), holder: Some(self.holder.clone()), kind: Some(kind) };
         let ruled = async {
-            let (mut backoff, mut undecided_since) = (Backoff::default(), None);
+            let (mut backoff, mut undecided_since, mut wait) = (Backoff::default(), None, RULING_TIMEOUT);
             loop {
-                match self.worker.owners.report(&self.assignment.route, &report).await {
+                let asked = Instant::now();
+                let answer = self.worker.owners.report(&self.assignment.route, &report, wait).await;
+                // Large work or a large result can take the owner longer than this, each time that it is asked.
+                let was_late = !is_heartbeat && asked.elapsed() >= wait;
+                wait = if was_late { LONGEST_RULING_TIMEOUT.min(wait * 2) } else { RULING_TIMEOUT };
+                match answer {
                     Some(ruling) if ruling.standing() != Standing::Undecided => return ruling,
                     Some(ruling)
                         if undecided_since.get_or_insert_with(Instant::now).elapsed() > PATIENCE_WITH_UNDECIDED =>

@@ -27,20 +27,18 @@ use histories::Histories;
 
 use crate::Executor;
 
-const RULING_TIMEOUT: Duration = Duration::from_secs(3);
-
 /// How a worker reaches the owners of goals.
 #[async_trait]
 pub trait Owners: Send + Sync {
-    /// Sends a report once. Gives nothing if no owner answered.
-    async fn report(&self, route: &Route, report: &Report) -> Option<Ruling>;
+    /// Sends a report once. Gives nothing if no owner answered within `wait`.
+    async fn report(&self, route: &Route, report: &Report, wait: Duration) -> Option<Ruling>;
 }
 
 #[async_trait]
 impl Owners for Bus {
-    async fn report(&self, route: &Route, report: &Report) -> Option<Ruling> {
+    async fn report(&self, route: &Route, report: &Report, wait: Duration) -> Option<Ruling> {
         let subject = route.reports(&report.id.as_ref()?.goal);
-        let answer = self.ask_owner(&subject, report.encode_to_vec().into(), RULING_TIMEOUT).await?;
+        let answer = self.ask_owner(&subject, report.encode_to_vec().into(), wait).await?;
         Ruling::decode_length_delimited(answer).ok()
     }
 }
