@@ -67,7 +67,8 @@ fn model_agent(table: &Table<'_>, known: &Known<'_>) -> Result<ModelAgent> {
     let external = table.optional("external", Node::boolean)? == Some(true);
     let (model, fallbacks) = match table.get("model").filter(|node| node.value().is_array()) {
         _ if external => {
-            table.refuse(&["model", "compaction"], "is not for an external agent, which calls its own models")?;
+            let for_models = ["model", "compaction", "examples"];
+            table.refuse(&for_models, "is not for an external agent, which calls its own models")?;
             (table.node.key.to_owned(), Vec::new())
         }
         Some(list) => match known.models.references(list)?.split_first() {

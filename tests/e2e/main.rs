@@ -11,6 +11,7 @@ mod docs;
 mod harness;
 mod models;
 mod real_model;
+mod sdk;
 mod smoke;
 mod spine;
 mod storage;

@@ -3,7 +3,9 @@
 mod executor;
 mod outbound;
 mod project;
+pub mod ranking;
 mod runtime;
+pub mod sdk;
 mod secrets;
 mod tools;
 mod webhook;

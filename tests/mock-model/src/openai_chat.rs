@@ -45,10 +45,11 @@ impl Dialect for Chat {
                 }
                 "assistant" => {
                     only(message, "role content name refusal tool_calls reasoning_content")?;
+                    let only_calls = message["content"].is_null() && message["tool_calls"].is_array();
                     request.messages.push(Message {
                         calls: list(message, "tool_calls")?.iter().map(call).collect::<Result<_, _>>()?,
                         reasoning: message.get("reasoning_content").cloned(),
-                        ..Message::new(Role::Assistant, &text()?)
+                        ..Message::new(Role::Assistant, &if only_calls { String::new() } else { text()? })
                     });
                 }
                 _ => return Err(format!("message {place} cannot have the role '{role}'")),
