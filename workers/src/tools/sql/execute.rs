@@ -7,43 +7,87 @@ use muster_proto::limits::MAX_VALUE_BYTES;
 use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
 use rusqlite::types::ValueRef;
 use rusqlite::{ErrorCode, OptionalExtension, Statement};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::QueryError;
+use super::access::{HIDDEN, LISTING_PRAGMAS};
 use super::csv::Kind;
 use super::database::{Column, Database, MAX_MEMORY_BYTES, Table};
-use super::names::{UniqueNames, quoted, shown};
+use super::names::{quoted, shown};
+use super::rows::Rows;
 use super::usage::{Query, Usage};
 
-const MAX_QUERY_BYTES: usize = 1 << 20;
 /// How much of an error message may go to the list of tables.
 const LISTING_BYTES: usize = 4_000;
-const READ_ONLY: &str = "this tool only reads: send one SELECT statement";
-/// Full-text tables ask for `data_version` by themselves.
-const READING_PRAGMAS: [&str; 6] =
-    ["table_info", "table_xinfo", "table_list", "index_list", "foreign_key_list", "data_version"];
 
 pub(super) fn run(database: &mut Database, sql: &str, max_rows: usize) -> Result<String, QueryError> {
-    if sql.len() > MAX_QUERY_BYTES {
-        return Err(QueryError::Refused(format!("a query may have {} MiB at most", MAX_QUERY_BYTES >> 20)));
-    }
     let query = Query::new(sql);
     if query.has_several_statements() {
-        return Err(QueryError::Refused(READ_ONLY.to_owned()));
+        return Err(QueryError::Refused(database.access.refusal()));
     }
-    let (note_read, reads) = mpsc::channel();
-    database.connection.execute_batch("pragma query_only = on")?;
+    // These say nothing of a table that is missing.
+    if LISTING_PRAGMAS.iter().any(|pragma| query.has_word(pragma) || query.has_word(&format!("pragma_{pragma}"))) {
+        database.load_workspace();
+    }
+    while let Some(table) = missing_table(database, sql)?
+        && database.supply(&table)?
+    {}
+    if database.access.writable.is_none() {
+        database.connection.execute_batch("pragma query_only = on")?;
+        return answer(database, sql, &query, max_rows);
+    }
+    // Closing the connection rolls it back.
+    database.connection.execute_batch("begin")?;
+    let result = answer(database, sql, &query, max_rows)?;
+    commit(database).map(|()| result)
+}
+
+fn commit(database: &mut Database) -> Result<(), QueryError> {
+    if database.stop.is_cancelled() {
+        return Err(QueryError::Refused("the query was stopped".to_owned()));
+    }
+    database.connection.progress_handler(0, None::<fn() -> bool>)?;
+    remove_authorizer(database)?;
+    database.connection.execute_batch("commit").map_err(|error| match error.sqlite_error_code() {
+        Some(ErrorCode::DatabaseBusy) => QueryError::Locked,
+        Some(ErrorCode::ConstraintViolation) => QueryError::Sqlite(error),
+        _ => QueryError::InDoubt(error),
+    })
+}
+
+/// Gives the schema and name of each table that is read from now on.
+fn install_authorizer(database: &mut Database) -> rusqlite::Result<mpsc::Receiver<(String, String)>> {
+    let ((note_read, reads), access) = (mpsc::channel(), database.access.clone());
     database.connection.authorizer(Some(move |context: AuthContext<'_>| {
         if let (AuthAction::Read { table_name, .. }, Some(schema)) = (context.action, context.database_name) {
             let _ = note_read.send((schema.to_owned(), table_name.to_owned()));
         }
-        if only_reads(context.action) { Authorization::Allow } else { Authorization::Deny }
+        access.judge(&context)
     }))?;
+    Ok(reads)
+}
 
+fn remove_authorizer(database: &mut Database) -> rusqlite::Result<()> {
+    database.connection.authorizer(None::<fn(AuthContext<'_>) -> Authorization>)
+}
+
+/// The first table that SQLite cannot find for `sql`.
+fn missing_table(database: &mut Database, sql: &str) -> rusqlite::Result<Option<String>> {
+    // Some pragmas take effect as they are compiled.
+    install_authorizer(database)?;
+    let message = database.connection.prepare(sql).err().map(|error| words(&error));
+    remove_authorizer(database)?;
+    let name = message.as_deref().and_then(|message| message.strip_prefix("no such table: "));
+    Ok(name.map(|name| name.trim_start_matches("main.").to_owned()))
+}
+
+fn answer(database: &mut Database, sql: &str, query: &Query, max_rows: usize) -> Result<String, QueryError> {
+    let reads = install_authorizer(database)?;
     let database = &*database;
     let mut statement = database.connection.prepare(sql).map_err(|error| explain(database, error))?;
-    if !statement.readonly() {
-        return Err(QueryError::Refused(READ_ONLY.to_owned()));
+    // The authorizer is not asked about VACUUM, which also fails inside a writer's transaction.
+    if !statement.readonly() && database.access.writable.is_none() {
+        return Err(QueryError::Refused(database.access.refusal()));
     }
     let reads: HashSet<(String, String)> = reads.try_iter().collect();
     let tables = database.tables.iter().filter(|table| reads.contains(&table.home));
@@ -54,7 +98,7 @@ pub(super) fn run(database: &mut Database, sql: &str, max_rows: usize) -> Result
         check_usage(database, table, column, |usage| is_used(column, usage))?;
     }
 
-    rows_as_json(&mut statement, max_rows).map_err(|error| {
+    rows_as_json(database, &mut statement, max_rows).map_err(|error| {
         let QueryError::Sqlite(error) = error else { return error };
         // The same text may also be in a column that has nothing to do with the sum.
         let summed_first = columns.iter().filter(|(_, column)| is_used(column, Usage::Summed)).chain(&columns);
@@ -65,17 +109,6 @@ pub(super) fn run(database: &mut Database, sql: &str, max_rows: usize) -> Result
         });
         cell.map_or_else(|| explain(database, error), QueryError::Refused)
     })
-}
-
-fn only_reads(action: AuthAction<'_>) -> bool {
-    match action {
-        AuthAction::Select | AuthAction::Read { .. } | AuthAction::Recursive => true,
-        AuthAction::Function { function_name } => !matches!(function_name, "load_extension" | "fts3_tokenizer"),
-        AuthAction::Pragma { pragma_name, .. } => {
-            READING_PRAGMAS.iter().any(|name| name.eq_ignore_ascii_case(pragma_name))
-        }
-        _ => false,
-    }
 }
 
 /// Refuses a query that would silently give a wrong result because of what is in `column`.
@@ -136,36 +169,17 @@ fn find_non_number(
     }))
 }
 
-fn rows_as_json(statement: &mut Statement<'_>, max_rows: usize) -> Result<String, QueryError> {
-    let mut unique = UniqueNames::default();
-    let names: Vec<String> = statement.column_names().map(|name| unique.take(name)).collect();
-    let too_large = || {
-        QueryError::Refused(format!("the result is over {} MiB; select fewer rows or columns", MAX_VALUE_BYTES >> 20))
-    };
-    let mut json = String::from("{\"rows\":[");
+fn rows_as_json(database: &Database, statement: &mut Statement<'_>, max_rows: usize) -> Result<String, QueryError> {
+    let (mut result, writes) = (Rows::new(statement.column_names(), max_rows), !statement.readonly());
     let mut rows = statement.query([])?;
-    let mut count = 0;
     while let Some(row) = rows.next()? {
-        if count == max_rows {
-            return Ok(json + "],\"truncated\":true}");
+        let has_room = result.push(|index| row.get_ref(index).map_or(Value::Null, json_value));
+        // A write checks its foreign keys after its last row.
+        if !has_room.map_err(QueryError::Refused)? && !writes {
+            break;
         }
-        let (mut object, mut bytes) = (Map::new(), json.len());
-        for (index, name) in names.iter().enumerate() {
-            let value = json_value(row.get_ref(index)?);
-            bytes += value.as_str().map_or(0, str::len);
-            if bytes > MAX_VALUE_BYTES {
-                return Err(too_large());
-            }
-            object.insert(name.clone(), value);
-        }
-        json.extend([if count == 0 { "" } else { "," }, &Value::Object(object).to_string()]);
-        // The end of the text needs room too.
-        if json.len() + 32 > MAX_VALUE_BYTES {
-            return Err(too_large());
-        }
-        count += 1;
     }
-    Ok(json + "]}")
+    Ok(result.finish(writes.then(|| database.connection.changes())))
 }
 
 fn json_value(value: ValueRef<'_>) -> Value {
@@ -180,31 +194,43 @@ fn json_value(value: ValueRef<'_>) -> Value {
     }
 }
 
+fn words(error: &rusqlite::Error) -> String {
+    if let rusqlite::Error::SqlInputError { msg, .. } = error { msg.clone() } else { error.to_string() }
+}
+
 fn explain(database: &Database, error: rusqlite::Error) -> QueryError {
+    let words = words(&error);
     let message = match (&error, error.sqlite_error_code()) {
-        (_, Some(ErrorCode::AuthorizationForStatementDenied | ErrorCode::ReadOnly)) => READ_ONLY.to_owned(),
+        (_, Some(ErrorCode::DatabaseBusy)) => return QueryError::Locked,
+        (_, Some(ErrorCode::ReadOnly)) if database.access.writable.is_some() => words,
+        (_, Some(ErrorCode::AuthorizationForStatementDenied | ErrorCode::ReadOnly)) => database.access.refusal(),
         (rusqlite::Error::Empty, _) => format!("the query is empty. {}", listing(database)),
         (_, Some(ErrorCode::OutOfMemory)) => {
             format!("the query ran past the memory limit of {} MiB", MAX_MEMORY_BYTES >> 20)
         }
         (_, Some(ErrorCode::TooBig)) => format!("the query made a value of over {} MiB", MAX_VALUE_BYTES >> 20),
-        (rusqlite::Error::SqlInputError { msg, .. }, _) => format!("{msg}. {}", listing(database)),
-        _ => format!("{error}. {}", listing(database)),
+        _ if words.ends_with(HIDDEN) => {
+            format!("{}. {}", words.trim_start_matches("no such table: "), listing(database))
+        }
+        _ => format!("{words}. {}", listing(database)),
     };
     QueryError::Refused(message)
 }
 
 fn listing(database: &Database) -> String {
-    let Some(last) = database.tables.last() else { return "There are no tables, as no file has one.".to_owned() };
     let describe = |table: &Table| {
         let columns: Vec<&str> = table.columns.iter().map(|column| column.name.as_str()).collect();
         format!("{}({})", table.name, columns.join(", "))
     };
-    let mut tables = database.tables.iter().map(describe).collect::<Vec<_>>().join(", ").replace(char::is_control, " ");
+    let tables: Vec<String> = database.tables.iter().map(describe).chain(database.unloaded.describe()).collect();
+    if tables.is_empty() {
+        return "There are no tables, as no file has one.".to_owned();
+    }
+    let mut tables = tables.join(", ").replace(char::is_control, " ");
     if tables.len() > LISTING_BYTES {
         tables.truncate(tables.floor_char_boundary(LISTING_BYTES));
         tables.push_str("... (the table muster_columns lists them all)");
     }
-    let alias = if database.has_data_alias { format!("; data is {}", last.name) } else { String::new() };
+    let alias = database.data.as_ref().map(|name| format!("; data is {name}")).unwrap_or_default();
     format!("The tables are {tables}{alias}.")
 }

@@ -66,6 +66,10 @@ impl Query {
         (0..self.0.len()).skip_while(|&at| self.bare(at) != ";").any(|at| self.bare(at) != ";")
     }
 
+    pub(super) fn has_word(&self, word: &str) -> bool {
+        self.0.iter().any(|token| token.text == word)
+    }
+
     /// Each name, in lower case, with each way in which it is used.
     pub(super) fn usages(&self) -> HashSet<(&str, Usage)> {
         let mut usages = HashSet::new();

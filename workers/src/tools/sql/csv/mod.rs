@@ -141,7 +141,8 @@ impl Source<'_> {
     ) -> Result<(), QueryError> {
         let list = |item: fn(&Field) -> String| fields.iter().map(item).collect::<Vec<_>>().join(", ");
         let definitions = list(|field| format!("{} {}", quoted(&field.name), sql_type(field.decision.kind)));
-        connection.execute_batch(&format!("create table main.{table} ({definitions}); begin"))?;
+        let transaction = connection.unchecked_transaction()?;
+        connection.execute_batch(&format!("create table main.{table} ({definitions})"))?;
         let (names, slots) = (list(|field| quoted(&field.name)), list(|_| "?".to_owned()));
         let mut insert =
             connection.prepare(&format!("insert into main.{table} (_rowid_, {names}) values (?, {slots})"))?;
@@ -171,7 +172,7 @@ impl Source<'_> {
             insert.raw_execute()?;
         }
         totals.finish().map_err(|problem| self.refuse(problem))?;
-        Ok(connection.execute_batch("commit")?)
+        Ok(transaction.commit()?)
     }
 }
 

@@ -1,5 +1,9 @@
 mod csv;
+mod postgres;
 mod queries;
+mod reach;
+mod server;
+mod writes;
 
 use std::time::Duration;
 

@@ -7,7 +7,7 @@ use super::*;
 const SPOILED: &str = "id,team,cost,opened\n1,a,2.5,2024-01-02\n2,b,about 7,2024-01-03\n3,a,4,2024-02-01\n";
 const ENDLESS: &str = "with recursive n(i) as (select 1 union all select i + 1 from n) select count(*) from n";
 
-fn sqlite_file(statements: &str) -> Vec<u8> {
+pub(super) fn sqlite_file(statements: &str) -> Vec<u8> {
     let file = tempfile::NamedTempFile::new().unwrap();
     rusqlite::Connection::open(file.path()).unwrap().execute_batch(statements).unwrap();
     fs::read(file.path()).unwrap()
