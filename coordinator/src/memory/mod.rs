@@ -5,7 +5,6 @@ mod cache;
 mod embedder;
 mod ranking;
 mod scope;
-mod terms;
 
 use std::sync::Arc;
 
@@ -91,15 +90,17 @@ impl WithMemory {
         }
         let scope = self.cache.open(names).await.map_err(failure)?;
         let search = move || {
-            let found = ranking::best(&scope.memories().collect::<Vec<_>>(), &query, meaning.as_ref(), limit);
+            let found = ranking::best(&scope, &query, meaning.as_ref(), limit).map_err(|fault| {
+                Failure::new(FailureKind::Unavailable, format!("the memory cannot be searched: {fault}"))
+            })?;
             let shown = |kept: &scope::Kept| json!({"id": kept.id, "time": api::timestamp(kept.memory.at_ms), "text": kept.memory.text});
-            if found.is_empty() {
+            Ok(if found.is_empty() {
                 "No memory matches.".to_owned()
             } else {
                 Value::from_iter(found.into_iter().map(shown)).to_string()
-            }
+            })
         };
-        tokio::task::spawn_blocking(search).await.map_err(|fault| Failure::permanent(fault.to_string()))
+        tokio::task::spawn_blocking(search).await.map_err(|fault| Failure::permanent(fault.to_string()))?
     }
 
     async fn forget(&self, names: &MemoryScope, id: &str) -> Result<String, Failure> {

@@ -1,73 +1,58 @@
-//! Orders memories by keywords (BM25) and by meaning (cosine), and fuses the two orders by reciprocal rank.
+//! Finds memories by keywords and by meaning (cosine), with the ranking that document search uses too.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
+use std::sync::Mutex;
 
 use muster_proto::Embedding;
+use muster_workers::ranking::{Index, IndexError, Scores, rank};
 
 use super::embedder::comparable;
-use super::scope::Kept;
-use super::terms;
+use super::scope::{Kept, Scope};
+use crate::lock;
 
-/// BM25's `k1` and `b`, and rank fusion's `k`, at their customary values.
-const SATURATION: f32 = 1.2;
-const LENGTH_WEIGHT: f32 = 0.75;
-const RANK_OFFSET: f32 = 60.0;
 /// Any two texts are somewhat alike. Below this, a memory is not found by meaning.
 const LEAST_SIMILARITY: f32 = 0.2;
 
+/// A scope's index, and the memories in it by their sequence. A search brings it up to date.
+#[derive(Default)]
+pub(super) struct Keywords(Mutex<Option<(Index, HashSet<i64>)>>);
+
+impl Keywords {
+    fn scores(&self, memories: &HashMap<i64, &Kept>, query: &str) -> Result<Scores, IndexError> {
+        let mut slot = lock(&self.0);
+        // It is put back only if nothing fails.
+        let (index, indexed) = match slot.take() {
+            Some(kept) => kept,
+            None => (Index::in_memory()?, HashSet::new()),
+        };
+        indexed.iter().filter(|id| !memories.contains_key(id)).try_for_each(|&id| index.remove(id))?;
+        let mut new: Vec<i64> = memories.keys().copied().filter(|id| !indexed.contains(id)).collect();
+        // The index is much faster with rising ids.
+        new.sort_unstable();
+        new.into_iter().try_for_each(|id| index.insert(id, &memories[&id].memory.text))?;
+        let scores = index.scores(query)?;
+        *slot = Some((index, memories.keys().copied().collect()));
+        Ok(scores)
+    }
+}
+
 pub(super) fn best<'a>(
-    memories: &[&'a Arc<Kept>],
+    scope: &'a Scope,
     query: &str,
     meaning: Option<&Embedding>,
     limit: usize,
-) -> Vec<&'a Kept> {
-    let by_meaning = meaning.map(|meaning| memories.iter().map(|kept| similarity(kept, meaning)).collect());
-    let mut fused = vec![0.0; memories.len()];
-    for scores in [bm25(memories, query)].into_iter().chain(by_meaning) {
-        for (rank, place) in order(memories, &scores).into_iter().enumerate() {
-            fused[place] += 1.0 / (RANK_OFFSET + 1.0 + rank as f32);
-        }
-    }
+) -> Result<Vec<&'a Kept>, IndexError> {
+    let memories: HashMap<i64, &Kept> = scope.memories().map(|kept| (kept.sequence as i64, &**kept)).collect();
+    let by_keywords = scope.keywords.scores(&memories, query)?;
+    let by_meaning = memories.iter().filter_map(|(&id, kept)| Some((id, similarity(kept, meaning?)?))).collect();
+    let newest_first = |a, b| memories[&b].age().cmp(&memories[&a].age());
+    let ordered = rank([by_keywords, by_meaning], newest_first).into_iter().map(|id| memories[&id]);
     // A coordinator that dies in a race with another can leave a text stored twice.
     let mut shown = HashSet::new();
-    let ordered = order(memories, &fused).into_iter().map(|place| &**memories[place]);
-    ordered.filter(|kept| shown.insert(&kept.memory.text)).take(limit).collect()
+    Ok(ordered.filter(|kept| shown.insert(&kept.memory.text)).take(limit).collect())
 }
 
-/// The places of those that score at all: the best first, and among equals the newest.
-fn order(memories: &[&Arc<Kept>], scores: &[f32]) -> Vec<usize> {
-    let mut places: Vec<usize> = (0..scores.len()).filter(|&place| scores[place] > 0.0).collect();
-    places.sort_unstable_by(|&a, &b| {
-        scores[b].total_cmp(&scores[a]).then_with(|| memories[b].age().cmp(&memories[a].age()))
-    });
-    places
-}
-
-fn bm25(memories: &[&Arc<Kept>], query: &str) -> Vec<f32> {
-    let wanted = terms::of_query(query);
-    // Each is a place in `wanted` and one in `memories`, once for each time that the term is in the memory.
-    let mut hits: Vec<(usize, usize)> = Vec::new();
-    for (place, kept) in memories.iter().enumerate() {
-        hits.extend(kept.terms.iter().filter_map(|term| Some((wanted.binary_search(term).ok()?, place))));
-    }
-    hits.sort_unstable();
-    let count = memories.len() as f32;
-    let mean_length = memories.iter().map(|kept| kept.terms.len()).sum::<usize>() as f32 / count;
-    let mut scores = vec![0.0; memories.len()];
-    for of_term in hits.chunk_by(|a, b| a.0 == b.0) {
-        let holders = of_term.chunk_by(PartialEq::eq).count() as f32;
-        let rarity = ((count - holders + 0.5) / (holders + 0.5)).ln_1p();
-        for in_memory in of_term.chunk_by(PartialEq::eq) {
-            let (place, times) = (in_memory[0].1, in_memory.len() as f32);
-            let length = 1.0 - LENGTH_WEIGHT + LENGTH_WEIGHT * memories[place].terms.len() as f32 / mean_length;
-            scores[place] += rarity * times * (SATURATION + 1.0) / (times + SATURATION * length);
-        }
-    }
-    scores
-}
-
-fn similarity(kept: &Kept, meaning: &Embedding) -> f32 {
-    let cosine = comparable(kept, meaning).map(|vector| vector.iter().zip(&meaning.vector).map(|(a, b)| a * b).sum());
-    cosine.filter(|cosine: &f32| *cosine >= LEAST_SIMILARITY).unwrap_or(0.0)
+fn similarity(kept: &Kept, meaning: &Embedding) -> Option<f64> {
+    let cosine: f32 = comparable(kept, meaning)?.iter().zip(&meaning.vector).map(|(a, b)| a * b).sum();
+    (cosine >= LEAST_SIMILARITY).then_some(cosine.into())
 }

@@ -8,7 +8,7 @@ use muster_bus::{Bus, MemoryVersion, StoreError};
 use muster_proto::Memory;
 use tokio::sync::Mutex;
 
-use super::terms::{self, Term};
+use super::ranking::Keywords;
 
 /// Roughly what an entry of a map takes, with its id.
 const ENTRY_BYTES: usize = 256;
@@ -19,7 +19,6 @@ pub(super) struct Kept {
     pub(super) id: String,
     pub(super) sequence: u64,
     pub(super) memory: Memory,
-    pub(super) terms: Vec<Term>,
     /// The embedding model refuses this text, so this copy does not offer it again.
     pub(super) is_refused: AtomicBool,
 }
@@ -32,7 +31,8 @@ impl Kept {
 
     fn bytes(&self) -> usize {
         let vector = self.memory.embedding.as_ref().map_or(0, |embedding| size_of_val(&*embedding.vector));
-        self.memory.text.len() + size_of_val(&*self.terms) + vector
+        // The index of keywords takes about as much as the text.
+        2 * self.memory.text.len() + vector
     }
 }
 
@@ -49,6 +49,7 @@ pub(super) struct Scope {
     memories: HashMap<String, Arc<Kept>>,
     marks: HashMap<String, Mark>,
     next_sequence: u64,
+    pub(super) keywords: Keywords,
     pub(super) bytes: Arc<AtomicUsize>,
     /// Held while missing embeddings are being made.
     pub(super) catching_up: Arc<Mutex<()>>,
@@ -63,6 +64,7 @@ impl Scope {
             memories: HashMap::new(),
             marks: HashMap::new(),
             next_sequence: 0,
+            keywords: Keywords::default(),
             bytes: Arc::new(AtomicUsize::new(ENTRY_BYTES)),
             catching_up: Arc::default(),
         }
@@ -88,8 +90,7 @@ impl Scope {
         if memory.text.is_empty() {
             self.marks.insert(id, Mark { sequence, same_as: memory.same_as });
         } else {
-            let kept =
-                Kept { id: id.clone(), sequence, terms: terms::of(&memory.text), memory, is_refused: false.into() };
+            let kept = Kept { id: id.clone(), sequence, memory, is_refused: false.into() };
             self.bytes.fetch_add(kept.bytes(), Relaxed);
             self.memories.insert(id, Arc::new(kept));
         }
