@@ -60,3 +60,19 @@ fn a_wrong_setting_says_why() {
         assert!(error.message.contains(words), "{error}");
     }
 }
+
+#[test]
+fn the_examples_in_the_docs_load() {
+    let folder = tempfile::tempdir().unwrap();
+    let item = "{post: {operationId: issues/create}, get: {operationId: issues/list}}";
+    let document = format!("openapi: 3.0.3\nservers: [url: 'http://x']\npaths: {{/issues: {item}}}");
+    std::fs::create_dir(folder.path().join("api")).unwrap();
+    std::fs::write(folder.path().join("api/github.json"), document).unwrap();
+    let pages = [include_str!("../../../docs/http.md"), include_str!("../../../docs/web.md")];
+    let examples: Vec<&str> = pages.iter().flat_map(|page| page.split("```toml\n").skip(1)).collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        let text = example.split_once("```").unwrap().0;
+        Config::parse(text, folder.path().join("muster.toml")).unwrap_or_else(|error| panic!("{error}"));
+    }
+}
