@@ -99,7 +99,7 @@ impl Stepper<'_> {
             let schema =
                 Some(schema).filter(|schema| serde_json::from_str::<Schema>(schema).is_ok()).unwrap_or_default();
             // The person must know that it is not the agent who asks.
-            let text = format!("The tool `{}` asks: {question}", self.goal.node(id).name);
+            let text = format!("The tool `{}` asks: {}", self.goal.node(id).name, self.redact(id, &question));
             self.ask(
                 RequestKind::Question,
                 Asked { node: id, text, schema, by: Some(Decider::default()), ..Asked::default() },

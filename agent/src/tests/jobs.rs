@@ -151,10 +151,16 @@ fn a_tools_question_is_durable_and_its_answer_is_a_write_of_its_own() {
     let schema = json!({"type": "object", "required": ["seat"]}).to_string();
     sim.complete(
         sim.key("send"),
-        pending(Pending { state: "s1".into(), question: "Seat?".into(), schema, ..Pending::default() }),
+        pending(Pending {
+            state: "s1".into(),
+            question: "Seat for 1234567812345678?".into(),
+            schema,
+            ..Pending::default()
+        }),
     );
     sim.restart();
     assert_eq!(sim.view().status, Status::Waiting);
+    assert_eq!(sim.view().requests[0].question.as_deref(), Some("The tool `send` asks: Seat for [redacted]?"));
     assert!(matches!(sim.answer("r1", json!({"value": {}})), Err(Refusal::Invalid(_))));
     sim.answer("r1", json!({"value": {"seat": 4}})).unwrap();
 
