@@ -42,3 +42,23 @@ impl Workspaces {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn file(hash: &str, content: &'static str) -> WorkspaceFile {
+        WorkspaceFile { path: hash.to_owned(), hash: hash.to_owned(), content: content.into() }
+    }
+
+    #[test]
+    fn what_was_left_out_is_filled_in_and_only_its_goal_holds_it() {
+        let mut workspaces = Workspaces::default();
+        workspaces.complete("g", &mut [file("1", "one"), file("2", "two")], &Contents::default());
+        let (held, mut files) = (workspaces.of("g"), [file("1", ""), file("3", "three")]);
+        workspaces.complete("g", &mut files, &held);
+        assert_eq!(files, [file("1", "one"), file("3", "three")]);
+        assert_eq!(workspaces.of("g").keys().collect::<Vec<_>>(), ["1", "3"]);
+        assert!(workspaces.of("other").is_empty());
+    }
+}

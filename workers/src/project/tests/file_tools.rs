@@ -113,8 +113,9 @@ async fn an_edit_that_matches_never_or_twice_says_where_to_look() {
 async fn a_file_stays_saved_as_it_was() {
     let project = in_root();
     let path = project.folder.path().join("docs/a.txt");
-    let ways: [fn(&str) -> Vec<u8>; 5] = [
+    let ways: [fn(&str) -> Vec<u8>; 6] = [
         |text| text.into(),
+        |text| text.replace('\n', "\r").into(),
         |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
         |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes).collect(),
         |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),

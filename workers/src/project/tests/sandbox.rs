@@ -6,7 +6,7 @@ use std::os::fd::AsRawFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram, UnixListener};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use muster_proto::{FailureKind, ToolOutput};
 use serde_json::json;
@@ -194,6 +194,28 @@ print(child)";
     assert_eq!((&*output.text, output.changes.len()), ("the tool timed out after 1s. No file was changed.", 0));
 }
 
+#[tokio::test]
+async fn nothing_that_it_starts_outlives_a_cancel() {
+    let (project, name) = (sandbox(""), format!("cancelled-{}", std::process::id()));
+    let call = json!({"language": "shell", "code": format!("setsid sleep 300 & echo $! > {name}; wait")});
+    let temporary = std::env::temp_dir();
+    let (folder, pid) = tokio::select! {
+        found = pid_in_a_call(&temporary, &name) => found,
+        output = project.call_on("t", call, &[]) => panic!("{output:?}"),
+    };
+    has_ended(&pid).await;
+    until(|| (!folder.exists()).then_some(())).await;
+}
+
+/// The folder of the call that has written the file `name`, and the line in that file.
+async fn pid_in_a_call(temporary: &Path, name: &str) -> (PathBuf, String) {
+    let written = |call: fs::DirEntry| {
+        let pid = fs::read_to_string(call.path().join("workspace").join(name)).ok()?;
+        pid.ends_with('\n').then(|| (call.path(), pid))
+    };
+    until(|| fs::read_dir(temporary).unwrap().flatten().find_map(written)).await
+}
+
 /// The test runs a copy of itself as the worker.
 #[tokio::test]
 async fn nothing_that_it_starts_outlives_a_killed_worker() {
@@ -206,11 +228,7 @@ async fn nothing_that_it_starts_outlives_a_killed_worker() {
     let mut worker = tokio::process::Command::new("/proc/self/exe");
     worker.arg("nothing_that_it_starts_outlives_a_killed_worker").stdout(std::process::Stdio::null());
     let mut worker = worker.env("IS_THE_WORKER", "1").env("TMPDIR", folder.path()).kill_on_drop(true).spawn().unwrap();
-    let written = |call: fs::DirEntry| {
-        let pid = fs::read_to_string(call.path().join("workspace/pid")).ok()?;
-        pid.ends_with('\n').then(|| (call.path(), pid))
-    };
-    let (call, pid) = until(|| fs::read_dir(folder.path()).unwrap().flatten().find_map(written)).await;
+    let (call, pid) = pid_in_a_call(folder.path(), "pid").await;
     worker.kill().await.unwrap();
     has_ended(&pid).await;
     until(|| (!call.exists()).then_some(())).await;

@@ -5,10 +5,11 @@ use std::borrow::Cow;
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 pub(super) struct Text<'a> {
-    /// With its line ends as they are, and no BOM.
+    /// With no BOM. Its line ends are as they are, unless they are all a lone `\r`.
     pub(super) raw: Cow<'a, str>,
     encoding: &'static Encoding,
     bom: &'a [u8],
+    ends_lines_with_return: bool,
 }
 
 impl<'a> Text<'a> {
@@ -18,7 +19,9 @@ impl<'a> Text<'a> {
         let (encoding, bom_length) = Encoding::for_bom(bytes).unwrap_or_else(unmarked);
         let (bom, rest) = bytes.split_at(bom_length);
         let raw = encoding.decode_without_bom_handling_and_without_replacement(rest)?;
-        (!raw.contains('\0')).then_some(Self { raw, encoding, bom })
+        let ends_lines_with_return = !raw.contains('\n') && raw.contains('\r');
+        let raw = if ends_lines_with_return { raw.replace('\r', "\n").into() } else { raw };
+        (!raw.contains('\0')).then_some(Self { raw, encoding, bom, ends_lines_with_return })
     }
 
     /// With `\n` for each line end, which is how a model sees it.
@@ -37,6 +40,8 @@ impl<'a> Text<'a> {
 
     /// Nothing if this file's encoding lacks one of the characters.
     pub(super) fn encode(&self, text: &str) -> Option<Vec<u8>> {
+        let text: Cow<'_, str> =
+            if self.ends_lines_with_return { text.replace('\n', "\r").into() } else { text.into() };
         let mut bytes = self.bom.to_vec();
         // The library reads UTF-16, but does not write it.
         if self.encoding == UTF_16LE {
@@ -44,7 +49,7 @@ impl<'a> Text<'a> {
         } else if self.encoding == UTF_16BE {
             bytes.extend(text.encode_utf16().flat_map(u16::to_be_bytes));
         } else {
-            let (encoded, _, false) = self.encoding.encode(text) else { return None };
+            let (encoded, _, false) = self.encoding.encode(&text) else { return None };
             bytes.extend_from_slice(&encoded);
         }
         Some(bytes)
