@@ -4,7 +4,7 @@ use bytes::{Bytes, BytesMut};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use sha2::{Digest, Sha256};
 
-use crate::{Bus, StoreError, subjects};
+use crate::{Bus, StoreError};
 
 const CHUNK_BYTES: usize = 512 << 10;
 const CHUNKS_IN_FLIGHT: usize = 4;
@@ -56,12 +56,17 @@ impl Bus {
         if !muster_proto::limits::is_name(hash) {
             return Err(missing());
         }
-        let mut chunks = self.read(&format!("{}.{hash}.*", shelf.prefix()), 0, usize::MAX).await?;
-        chunks.sort_by_key(|chunk| subjects::last_token(&chunk.subject).parse::<usize>().ok());
-        // The sort is stable, so what someone else put on a chunk's subject later is dropped.
-        chunks.dedup_by(|later, first| later.subject == first.subject);
-        let mut content = BytesMut::with_capacity(chunks.iter().map(|chunk| chunk.payload.len()).sum());
-        chunks.into_iter().for_each(|chunk| content.extend_from_slice(&chunk.payload));
+        let mut content = BytesMut::new();
+        // Each chunk by its own subject, since for a wildcard the server scans the whole stream. The first message
+        // there counts, whatever someone else put after it.
+        for chunk in 0.. {
+            let first = self.read(&format!("{}.{hash}.{chunk}", shelf.prefix()), 0, 1).await?.pop();
+            let part = first.map(|stored| stored.payload).unwrap_or_default();
+            content.extend_from_slice(&part);
+            if part.len() < CHUNK_BYTES {
+                break;
+            }
+        }
         if sha256(&content) == hash { Ok(content.freeze()) } else { Err(missing()) }
     }
 

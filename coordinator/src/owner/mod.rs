@@ -40,6 +40,7 @@ use requests::Waiter;
 
 /// After the core has panicked on a goal, its timers rest for this long.
 const REST_AFTER_PANIC_MS: u64 = 60_000;
+const BLOBS_AT_ONCE: usize = 8;
 /// The wall clock can jump, so no sleep is trusted for longer.
 const LONGEST_SLEEP: Duration = Duration::from_secs(10);
 
@@ -328,11 +329,8 @@ impl Owner {
             record.blob = sha256(&encoded);
             blobs.push((record.blob.clone(), std::mem::take(&mut record.entry)));
         }
-        for (hash, content) in &blobs {
-            let mut backoff = Backoff::default();
-            while Box::pin(self.tenure.node.bus.put_blob(Shelf::Goal(&self.id), hash, content)).await.is_err() {
-                backoff.wait().await;
-            }
+        if !blobs.is_empty() {
+            Box::pin(self.store_blobs(blobs)).await;
         }
         lock(&self.sight).update(goal);
         Page::push(&mut self.pages, encoded, entry);
@@ -345,6 +343,16 @@ impl Owner {
             deferrable,
             then: Vec::new(),
         });
+    }
+
+    async fn store_blobs(&self, blobs: Vec<(String, Bytes)>) {
+        let store = |(hash, content): (String, Bytes)| async move {
+            let mut backoff = Backoff::default();
+            while self.tenure.node.bus.put_blob(Shelf::Goal(&self.id), &hash, &content).await.is_err() {
+                backoff.wait().await;
+            }
+        };
+        futures_util::stream::iter(blobs).for_each_concurrent(BLOBS_AT_ONCE, store).await;
     }
 
     /// Holds back later answers until it is certain that no other owner has moved the goal on.

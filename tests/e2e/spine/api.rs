@@ -43,6 +43,11 @@ async fn every_route_needs_the_token_and_every_refusal_is_a_problem_document() {
                 assert_eq!(api.send(request()).await.status, 200);
                 continue;
             }
+            if path.starts_with("/v1/callbacks/") {
+                // Its address is its credential, and the API's token is no substitute.
+                assert!(api.send(request().bearer_auth(TOKEN)).await.problem(404).contains("no such callback"));
+                continue;
+            }
             for request in [request(), request().bearer_auth(format!("{TOKEN}x")), request().bearer_auth("")] {
                 assert!(api.send(request).await.problem(401).contains("token"), "{method} {path}");
             }
