@@ -26,6 +26,6 @@ pub use expression::Expression;
 pub use pattern::Pattern;
 pub use quota::Quota;
 pub use schema::Schema;
-pub use state::{Goal, NodeId, ReplayError};
+pub use state::{AttemptTimes, Goal, NodeId, ReplayError, WaitTimes};
 pub use template::Template;
-pub use view::{AgentRun, Attempt, Supplies, Work};
+pub use view::{Attempt, Supplies, Work};

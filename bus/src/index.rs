@@ -23,9 +23,20 @@ pub struct Alarm {
 
 #[derive(Clone, Debug)]
 pub struct Listed {
+    pub goal: String,
     pub sequence: u64,
     /// Empty if the goal was deleted.
     pub summary: Bytes,
+    /// How many are open.
+    pub requests: u32,
+}
+
+impl Listed {
+    fn of(stored: &Stored) -> Self {
+        let Listing { summary, requests, .. } = envelope::open(stored).ok().flatten().unwrap_or_default();
+        let goal = stored.subject.split_once('.').unwrap_or_default().1.to_owned();
+        Self { goal, sequence: stored.sequence, summary, requests }
+    }
 }
 
 impl Bus {
@@ -80,16 +91,17 @@ impl Bus {
     }
 
     pub(crate) async fn unlist(&self, goal: &str) -> Result<(), StoreError> {
-        self.list(goal, &Listing { entries: u32::MAX, summary: Bytes::new() }, &mut 0).await
+        self.list(goal, &Listing { entries: u32::MAX, ..Listing::default() }, &mut 0).await
     }
 
     /// Lines in the order they were written, from a sequence on.
     pub async fn listings(&self, from: u64, most: usize) -> Result<Vec<Listed>, StoreError> {
-        let listed = |stored: Stored| {
-            let listing = envelope::open::<Listing>(&stored).ok().flatten().unwrap_or_default();
-            Listed { sequence: stored.sequence, summary: listing.summary }
-        };
-        Ok(self.read(subjects::LISTINGS, from, most).await?.into_iter().map(listed).collect())
+        Ok(self.read(subjects::LISTINGS, from, most).await?.iter().map(Listed::of).collect())
+    }
+
+    /// A goal's line, if it has this sequence or a later one.
+    pub async fn listing(&self, goal: &str, from: u64) -> Result<Option<Listed>, StoreError> {
+        Ok(self.read_at(&subjects::listing(goal), from).await?.as_ref().map(Listed::of))
     }
 
     pub async fn newest_listing(&self) -> Result<u64, StoreError> {

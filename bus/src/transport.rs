@@ -106,6 +106,11 @@ pub trait Transport: Send + Sync + 'static {
     /// Up to `most` messages that match `filter`, in order, from sequence `from` on.
     async fn read(&self, filter: &str, from: u64, most: usize) -> Result<Vec<Stored>, StoreError>;
 
+    /// A subject's first message from `sequence` on. It is quickest if the message has just that sequence.
+    async fn read_at(&self, subject: &str, sequence: u64) -> Result<Option<Stored>, StoreError> {
+        Ok(self.read(subject, sequence, 1).await?.pop())
+    }
+
     async fn last(&self, filter: &str) -> Result<Option<Stored>, StoreError>;
 
     /// Removes the messages that match `filter`: all, or those before a sequence.

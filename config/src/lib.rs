@@ -52,6 +52,8 @@ pub struct Config {
     pub callbacks: Option<Url>,
     /// How long an ended goal is kept; for ever if unset.
     pub retention: Option<Duration>,
+    /// A link to a trace in an outside backend, with `{trace_id}` in it.
+    pub trace_url: Option<String>,
     pools: Vec<String>,
 }
 

@@ -12,8 +12,20 @@ use crate::pools::{self, Membership};
 use crate::tools::Toolbox;
 use crate::{Config, ConfigError, WebhookSettings, agents, models, prompts, rules, secrets, settings};
 
-const KEYS: &[&str] =
-    &["models", "agents", "tools", "mcp", "callbacks", "guards", "hooks", "pools", "webhook", "retention", "variables"];
+const KEYS: &[&str] = &[
+    "models",
+    "agents",
+    "tools",
+    "mcp",
+    "callbacks",
+    "guards",
+    "hooks",
+    "pools",
+    "webhook",
+    "retention",
+    "variables",
+    "dashboard",
+];
 
 /// What agents and rules may refer to.
 pub(crate) struct Known<'a> {
@@ -75,6 +87,7 @@ fn read_sections(file: &Table<'_>) -> Result<Config> {
     let retention =
         file.optional("retention", |node| settings::duration(node.table(&["ended"])?.required("ended")?))?;
     let callbacks = file.optional("callbacks", |node| settings::url(node.table(&["url"])?.required("url")?))?;
+    let trace_url = file.optional("dashboard", |node| trace_url(node.table(&["trace_url"])?.required("trace_url")?))?;
     let (models, tools) = (model_settings, known.tools.settings);
     if definitions.agents.is_empty() && tools.is_empty() && models.is_empty() {
         return Err(file
@@ -82,7 +95,17 @@ fn read_sections(file: &Table<'_>) -> Result<Config> {
             .error("the file defines nothing. Start with `[agents.coordinator]`, or run `muster init`."));
     }
     let root = file.node.source.root.to_owned();
-    Ok(Config { root, definitions, models, tools, webhook, callbacks, retention, pools: pools::names(&pools) })
+    Ok(Config {
+        root,
+        definitions,
+        models,
+        tools,
+        webhook,
+        callbacks,
+        retention,
+        trace_url,
+        pools: pools::names(&pools),
+    })
 }
 
 fn each<'a, T>(section: &Section<'a>, read: impl Fn(Node<'a>) -> Result<T>) -> Result<IndexMap<String, T>> {
@@ -91,6 +114,13 @@ fn each<'a, T>(section: &Section<'a>, read: impl Fn(Node<'a>) -> Result<T>) -> R
 
 fn split<A, B>(pairs: IndexMap<String, (A, B)>) -> (IndexMap<String, A>, IndexMap<String, B>) {
     pairs.into_iter().map(|(name, (first, second))| ((name.clone(), first), (name, second))).unzip()
+}
+
+/// As it was written, since a parsed URL would have its braces escaped.
+fn trace_url(node: Node<'_>) -> Result<String> {
+    settings::url(node)?;
+    let template = settings::expanded(node)?.trim().to_owned();
+    if template.contains("{trace_id}") { Ok(template) } else { Err(node.expected("a URL with `{trace_id}` in it")) }
 }
 
 fn webhook(node: Node<'_>) -> Result<WebhookSettings> {

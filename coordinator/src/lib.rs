@@ -2,10 +2,14 @@
 
 mod callbacks;
 mod catalog;
+mod census;
+mod directory;
 mod fleet;
 pub mod http;
 mod inbound;
+mod inbox;
 mod leases;
+mod levels;
 mod listing;
 mod liveness;
 mod membership;
@@ -19,9 +23,11 @@ mod registry;
 mod retention;
 mod routing;
 mod seats;
+mod stats;
 mod tenure;
 mod tools;
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
@@ -31,9 +37,11 @@ use muster_workers::{Executor, Worker};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+pub use inbox::InboxPage;
 pub use listing::Filter;
 pub use memory::MemoryFilter;
 pub use protocol::{Fault, FaultKind, Request, Response};
+pub use stats::Period;
 
 use catalog::Catalog;
 use routing::NearestOwner;
@@ -71,6 +79,9 @@ struct Node {
     worker: Arc<Worker>,
     health: Mutex<outages::Health>,
     seating: seats::Seating,
+    directory: tokio::sync::Mutex<directory::Directory>,
+    /// It can be read while the directory is locked.
+    directory_read_up_to: AtomicU64,
     callbacks: callbacks::Callbacks,
     seat: Arc<Seat>,
     retention: Option<Duration>,
@@ -109,6 +120,7 @@ impl Node {
                     let this = tenure.clone();
                     tenure.spawn(async move { this.goals.ring_alarms(&this).await });
                     tenure.spawn(retention::enforce(tenure.clone()));
+                    tenure.spawn(levels::keep_fresh(self.clone()));
                     self.catalog.project.pools().for_each(|pool| drop(tenure.watch_queue(pool)));
                     let this = self.clone();
                     tenure.spawn(async move { this.catalog.follow_offers().await });
@@ -150,6 +162,8 @@ impl Coordinator {
             executor,
             health: Mutex::default(),
             seating: Mutex::default(),
+            directory: tokio::sync::Mutex::default(),
+            directory_read_up_to: AtomicU64::new(0),
             callbacks: callbacks::Callbacks::new(bus.clone(), settings.public_url),
             bus,
             catalog,

@@ -1,31 +1,44 @@
 //! The list of goals: first those that coordinators hold now, whose stored lines may be behind, then the rest.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::future::join_all;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use muster_agent::Goal;
 use muster_bus::{RequestError, subjects};
 use muster_proto::api::{self, Status};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
+use tokio::sync::MutexGuard;
 
+use crate::directory::{Directory, Glance, milliseconds};
 use crate::protocol::{Fault, FaultKind, Request, Response};
 use crate::tenure::Tenure;
 use crate::{Coordinator, lock};
 
 const DEFAULT_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 1000;
-const WIDEST_READ: u64 = 4096;
+const LONGEST_SEARCH_BYTES: usize = 500;
+/// So many lines are read in a moment.
+const RECENT_LINES: u64 = 1000;
+const READS_AT_ONCE: usize = 64;
 const GLANCE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Debug, Default, Deserialize, utoipa::IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Filter {
+    /// The start of an id, or words that are all in the title, in any case.
+    pub q: Option<String>,
     pub status: Option<Status>,
     pub agent: Option<String>,
+    /// Only goals created at this time or later.
+    pub since: Option<String>,
+    /// Only goals created before this time.
+    pub until: Option<String>,
     /// 50 by default, and 1000 at most.
     pub limit: Option<usize>,
     /// The `next` of the page before.
@@ -33,17 +46,36 @@ pub struct Filter {
 }
 
 impl Filter {
-    fn admits(&self, status: Status, agent: &str) -> bool {
-        self.status.is_none_or(|wanted| wanted == status) && self.agent.as_ref().is_none_or(|wanted| wanted == agent)
+    fn test(&self) -> Result<impl Fn(&str, &Glance) -> bool + Sync, Fault> {
+        let search = self.q.as_deref().unwrap_or_default().trim();
+        if search.len() > LONGEST_SEARCH_BYTES {
+            return Err(FaultKind::Invalid.because(format!("`q` may be {LONGEST_SEARCH_BYTES} bytes at most.")));
+        }
+        let words: BTreeSet<String> = search.split_whitespace().map(str::to_lowercase).collect();
+        let (since, until) = (bound("since", self.since.as_deref())?, bound("until", self.until.as_deref())?);
+        let created = since.unwrap_or(0)..until.unwrap_or(u64::MAX);
+        Ok(move |id: &str, goal: &Glance| {
+            self.status.is_none_or(|wanted| wanted == goal.status)
+                && self.agent.as_deref().is_none_or(|wanted| wanted == &*goal.agent)
+                && created.contains(&goal.created_ms)
+                && (id.starts_with(search) || words.iter().all(|word| goal.title.contains(word.as_str())))
+        })
     }
 }
 
-/// Enough of a loaded goal to sort and filter it without asking its owner.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Glance {
-    created_ms: u64,
-    status: Status,
-    agent: String,
+/// The time in the parameter `name`, in milliseconds.
+pub(crate) fn bound(name: &str, time: Option<&str>) -> Result<Option<u64>, Fault> {
+    let invalid =
+        || FaultKind::Invalid.because(format!("`{name}` must be a time in UTC, such as 2027-01-05T09:30:00Z."));
+    time.map(|time| milliseconds(time).ok_or_else(invalid)).transpose()
+}
+
+pub(crate) fn page_size(limit: Option<usize>) -> usize {
+    limit.unwrap_or(DEFAULT_PAGE).clamp(1, LARGEST_PAGE)
+}
+
+pub(crate) fn bad_cursor() -> Fault {
+    FaultKind::Invalid.because("`cursor` is not the `next` of a page.")
 }
 
 /// What a list can know of a loaded goal.
@@ -60,14 +92,8 @@ pub(crate) enum Sight {
 impl Sight {
     pub(crate) fn update(&mut self, goal: &Goal) {
         match self {
-            Self::Held(glance) => glance.status = goal.status(),
-            _ => {
-                *self = Self::Held(Glance {
-                    created_ms: goal.created_ms(),
-                    status: goal.status(),
-                    agent: goal.agent_name().to_owned(),
-                })
-            }
+            Self::Held(glance) => glance.update(goal),
+            _ => *self = Self::Held(Glance::of(goal)),
         }
     }
 }
@@ -105,66 +131,85 @@ impl Cursor {
 
 impl Coordinator {
     pub async fn list(&self, filter: Filter) -> Result<api::GoalPage, Fault> {
-        let limit = filter.limit.unwrap_or(DEFAULT_PAGE).clamp(1, LARGEST_PAGE);
-        let cursor = filter
-            .cursor
-            .as_deref()
-            .map(|text| Cursor::parse(text).ok_or(FaultKind::Invalid.because("`cursor` is not the `next` of a page.")));
-        let cursor = cursor.transpose()?;
-        let mut loaded = self.loaded_goals().await?;
-        let held: BTreeSet<String> = loaded.iter().map(|(id, _)| id.clone()).collect();
-        loaded.retain(|(id, glance)| {
-            filter.admits(glance.status, &glance.agent)
-                && match &cursor {
-                    None => true,
-                    Some(Cursor::Loaded(created_ms, last)) => (glance.created_ms, id) < (*created_ms, last),
-                    Some(Cursor::Stored(_)) => false,
-                }
-        });
-        loaded.sort_by_cached_key(|(id, glance)| Reverse((glance.created_ms, id.clone())));
+        let (limit, admits) = (page_size(filter.limit), filter.test()?);
+        let cursor = filter.cursor.as_deref().map(|text| Cursor::parse(text).ok_or_else(bad_cursor)).transpose()?;
+        let held = self.loaded_goals().await?;
+        let mut loaded = Vec::new();
+        for (id, glance) in held.iter().filter(|(id, glance)| admits(id, glance)) {
+            let is_ahead = match &cursor {
+                None => true,
+                Some(Cursor::Loaded(created_ms, last)) => (glance.created_ms, id) < (*created_ms, last),
+                Some(Cursor::Stored(_)) => false,
+            };
+            loaded.extend(is_ahead.then_some((glance.created_ms, id)));
+        }
+        loaded.sort_unstable_by_key(|&place| Reverse(place));
+        // A goal may have moved on since it was chosen.
+        let still_fits = |goal: &api::Goal| filter.status.is_none_or(|wanted| wanted == goal.status);
         let mut goals = Vec::new();
-        for summary in join_all(loaded.iter().take(limit).map(|(id, _)| self.ask(id, Request::Summary))).await {
+        for summary in join_all(loaded.iter().take(limit).map(|(_, id)| self.ask(id, Request::Summary))).await {
             match summary.and_then(Response::into_goal) {
                 Err(fault) if fault.kind == FaultKind::Deleted => {}
-                summary => goals.extend(Some(summary?).filter(|goal| filter.admits(goal.status, &goal.agent))),
+                summary => goals.extend(Some(summary?).filter(still_fits)),
             }
         }
-        if let Some((id, glance)) = loaded.get(limit - 1) {
-            return Ok(api::GoalPage { goals, next: Some(format!("{}.{id}", glance.created_ms)) });
+        if let Some((created_ms, id)) = loaded.get(limit - 1) {
+            return Ok(api::GoalPage { goals, next: Some(format!("{created_ms}.{id}")) });
         }
-        let newest = self.node.bus.newest_listing().await?;
-        let mut below = if let Some(Cursor::Stored(sequence)) = cursor { sequence.min(newest + 1) } else { newest + 1 };
-        let mut width = limit as u64 + 1;
-        // A stream is read only forwards, so we go back through it in ever wider windows.
-        while below > 1 {
-            let from = below.saturating_sub(width).max(1);
-            for line in self
-                .node
-                .bus
-                .listings(from, (below - from) as usize)
-                .await?
-                .into_iter()
-                .rev()
-                .filter(|line| line.sequence < below)
-            {
-                let goal = serde_json::from_slice::<api::Goal>(&line.summary).ok();
-                let Some(goal) =
-                    goal.filter(|goal| filter.admits(goal.status, &goal.agent) && !held.contains(&goal.id))
-                else {
-                    continue;
-                };
-                if goals.len() == limit {
-                    return Ok(api::GoalPage { goals, next: Some((line.sequence + 1).to_string()) });
-                }
-                goals.push(goal);
+        let (below, room) =
+            (if let Some(Cursor::Stored(sequence)) = cursor { sequence } else { u64::MAX }, limit - goals.len());
+        let mut found = self.find(below, room + 1, |id, glance| admits(id, glance) && !held.contains_key(id)).await?;
+        let next = found.get(room).map(|(sequence, _)| (sequence + 1).to_string());
+        found.truncate(room);
+        let read = |(sequence, id): (u64, String)| async move { self.node.bus.listing(&id, sequence).await };
+        let lines: Vec<_> = stream::iter(found).map(read).buffered(READS_AT_ONCE).try_collect().await?;
+        let stored = lines.iter().flatten().filter_map(|line| serde_json::from_slice(&line.summary).ok());
+        goals.extend(stored.filter(still_fits));
+        Ok(api::GoalPage { goals, next })
+    }
+
+    /// The sequences and ids of the newest `most` stored lines below a sequence that pass a test.
+    async fn find(
+        &self,
+        below: u64,
+        most: usize,
+        admits: impl Fn(&str, &Glance) -> bool,
+    ) -> Result<Vec<(u64, String)>, Fault> {
+        let search = |directory: &Directory| -> Vec<(u64, String)> {
+            let admitted = directory.below(below).filter(|(_, id, glance)| admits(id, glance));
+            admitted.take(most).map(|(sequence, id, _)| (sequence, id.to_owned())).collect()
+        };
+        let recent_from = self.node.bus.newest_listing().await?.saturating_sub(RECENT_LINES);
+        let is_far_behind = self.node.directory_read_up_to.load(Relaxed) < recent_from;
+        // Most pages are of the newest goals, and need not wait until all are read.
+        if is_far_behind && below > recent_from {
+            let mut recent = Directory::after(recent_from);
+            recent.catch_up(&self.node.bus).await?;
+            let found = search(&recent);
+            if found.len() == most {
+                let this = self.clone();
+                tokio::spawn(async move { this.directory().await.map(drop) });
+                return Ok(found);
             }
-            (below, width) = (from, (width * 2).min(WIDEST_READ));
         }
-        Ok(api::GoalPage { goals, next: None })
+        Ok(search(&*self.directory().await?))
+    }
+
+    async fn directory(&self) -> Result<MutexGuard<'_, Directory>, Fault> {
+        let mut directory = self.node.directory.lock().await;
+        directory.catch_up(&self.node.bus).await?;
+        self.node.directory_read_up_to.store(directory.read_up_to(), Relaxed);
+        Ok(directory)
+    }
+
+    /// In this order, since a goal is unloaded only after its line is stored.
+    pub(crate) async fn all_goals(&self) -> Result<(BTreeMap<String, Glance>, MutexGuard<'_, Directory>), Fault> {
+        let loaded = self.loaded_goals().await?;
+        Ok((loaded, self.directory().await?))
     }
 
     /// Fails rather than leave goals out, as it would while some have no owner.
-    async fn loaded_goals(&self) -> Result<Vec<(String, Glance)>, Fault> {
+    async fn loaded_goals(&self) -> Result<BTreeMap<String, Glance>, Fault> {
         let (bus, mut backoff) = (&self.node.bus, muster_bus::Backoff::default());
         let ask = async |member: &String| {
             let answer =
@@ -177,12 +222,7 @@ impl Coordinator {
                 let answers = join_all(members.iter().map(ask)).await.into_iter().flatten();
                 let (partitions, goals): (Vec<_>, Vec<_>) = answers.unzip();
                 if partitions.into_iter().flatten().collect::<BTreeSet<_>>().len() == subjects::PARTITIONS {
-                    return goals
-                        .into_iter()
-                        .flatten()
-                        .collect::<std::collections::BTreeMap<_, _>>()
-                        .into_iter()
-                        .collect();
+                    return goals.into_iter().flatten().collect();
                 }
                 backoff.wait().await;
             }

@@ -103,9 +103,11 @@ impl Coordinator {
             .or(self.node.catalog.project.default_agent().filter(|_| goal.tool.is_none()))
             .unwrap_or_default()
             .to_owned();
+        let trace = parent.map_or_else(|| self.node.bus.random().max(1), |parent| parent.trace);
         let trace = Trace {
-            id: format!("{:032x}", parent.map_or_else(|| self.node.bus.random().max(1), |parent| parent.trace)),
+            id: format!("{trace:032x}"),
             parent_span: parent.map(|parent| format!("{:016x}", parent.span)).unwrap_or_default(),
+            unsampled: !muster_telemetry::samples(trace, parent),
         };
         let accepted = Accepted {
             agent: goal.agent.unwrap_or_default(),
@@ -167,9 +169,11 @@ impl Coordinator {
         Ok(goal)
     }
 
-    /// The goal's tree. A queued task that no worker serves says so.
-    pub async fn tasks(&self, goal: &str) -> Result<Vec<api::Task>, Fault> {
-        let Response::Tasks(mut tasks) = self.ask(goal, Request::Tasks).await? else { return Err(mismatch()) };
+    /// The goal's tree, or what of it may have changed since an event. A queued task that no worker serves says so.
+    pub async fn tasks(&self, goal: &str, after_event: u64) -> Result<Vec<api::Task>, Fault> {
+        let Response::Tasks(mut tasks) = self.ask(goal, Request::Tasks { after_event }).await? else {
+            return Err(mismatch());
+        };
         let queued_in = |task: &api::Task| task.pool.clone().filter(|_| task.state == TaskState::Queued);
         for pool in tasks.iter().filter_map(queued_in).collect::<BTreeSet<_>>() {
             if !liveness::is_anyone_on(&self.node.bus, &subjects::pool(&pool)).await {

@@ -45,7 +45,18 @@ pub enum Request {
     Events {
         after: u64,
     },
-    Tasks,
+    /// Those that may have changed since this event.
+    Tasks {
+        after_event: u64,
+    },
+    /// The open requests whose numbers are above `after`.
+    Requests {
+        after: u32,
+        most: usize,
+    },
+    Input {
+        task: u32,
+    },
     Result {
         task: u32,
     },
@@ -90,6 +101,11 @@ pub enum Response {
         last: bool,
     },
     Tasks(Vec<api::Task>),
+    /// If more follow, `rest` is the number to go on after.
+    Requests {
+        requests: Vec<api::OpenRequest>,
+        rest: Option<u32>,
+    },
     Text(String),
     File(File),
     Journal {

@@ -54,7 +54,7 @@ impl Request {
             Self::Import(export) => {
                 export.entries.iter().map(Message::encoded_len).chain(export.files.values().map(String::len)).sum()
             }
-            Self::Result { .. } | Self::Prompt { .. } | Self::Journal => MAX_VALUE_BYTES,
+            Self::Input { .. } | Self::Result { .. } | Self::Prompt { .. } | Self::Journal => MAX_VALUE_BYTES,
             _ => 0,
         }
     }

@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use crate::fleet::Fleet;
 use crate::quotas::Quotas;
 use crate::registry::Registry;
-use crate::{Node, listing, lock};
+use crate::{Node, census, lock};
 
 /// Shorter than the silence after which others take over, so that a woken owner does not answer from the past.
 const LEASE_TRUSTED_FOR: Duration = Duration::from_secs(3);
@@ -72,7 +72,7 @@ impl Tenure {
             while let Some(question) = questions.next().await {
                 // An empty question only asks whether we are here.
                 if !question.payload.is_empty() {
-                    question.reply.send(listing::glances(&this));
+                    question.reply.send(census::answer(&this, &question.payload));
                 }
             }
         });

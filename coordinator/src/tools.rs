@@ -1,23 +1,18 @@
 //! The project's tools as a whole: who serves each, and a call of one by hand.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use bytes::Bytes;
-use futures_util::StreamExt;
 use futures_util::future::join_all;
 use muster_agent::Definitions;
 use muster_agent::definitions::{Agent, Behaviour, Step, Target, Workflow};
 use muster_agent::text::{excerpt, suggest};
 use muster_agent::tools::{Condition, Wait, names_tool};
-use muster_bus::subjects;
 use muster_proto::{EffectClass, ToolWork, api};
 use serde_json::Value;
 
 use crate::Coordinator;
 use crate::protocol::{Fault, FaultKind};
 
-const ROLL_CALL_TIME: Duration = Duration::from_millis(300);
 /// The agent of a call that is made for no agent of the project. No name in `muster.toml` can clash with it.
 const BY_HAND: &str = "(by hand)";
 
@@ -26,7 +21,7 @@ impl Coordinator {
         let faults = if self.node.passive { self.list_sources_here().await } else { BTreeMap::new() };
         let definitions = self.node.catalog.current();
         let workers = self.roll_call(definitions.pools().collect()).await?;
-        let served = |pool: &String| workers.get(pool).into_iter().flatten().cloned().collect();
+        let served = |pool: &String| workers.get(pool).into_iter().flat_map(BTreeMap::keys).cloned().collect();
         let agents = |tool: &str| {
             let callers =
                 definitions.agents.iter().filter(|(_, agent)| agent.tools().iter().any(|item| names_tool(item, tool)));
@@ -78,20 +73,6 @@ impl Coordinator {
             Some((name.clone(), fault))
         };
         join_all(self.node.catalog.project.sources.keys().map(list)).await.into_iter().flatten().collect()
-    }
-
-    /// The workers of each pool that answer in time.
-    async fn roll_call(&self, pools: BTreeSet<&str>) -> Result<BTreeMap<String, BTreeSet<String>>, Fault> {
-        let answers = self.node.bus.subscribe(&subjects::present("*", "*")).await?;
-        pools.iter().for_each(|pool| self.node.bus.publish(&subjects::pool(pool), Bytes::from_static(b"?")));
-        let mut answers = std::pin::pin!(answers.take_until(tokio::time::sleep(ROLL_CALL_TIME)));
-        let mut workers = BTreeMap::<_, BTreeSet<_>>::new();
-        while let Some(answer) = answers.next().await {
-            if let [_, pool, worker] = answer.subject.split('.').collect::<Vec<_>>()[..] {
-                workers.entry(pool.to_owned()).or_default().insert(worker.to_owned());
-            }
-        }
-        Ok(workers)
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::{DeciderKind, EffectClass, Entry, NodeKind, Purpose, RequestKind, StopReason, Verdict, event};
+use crate::{DeciderKind, EffectClass, Entry, FailureKind, NodeKind, Purpose, RequestKind, StopReason, Verdict, event};
 
 pub const NANO_USD: f64 = 1e9;
 
@@ -218,7 +218,8 @@ pub struct Upload {
     pub size: u64,
 }
 
-/// `GET /v1/goals?status=&agent=&limit=&cursor=`, the most recently active first.
+/// `GET /v1/goals?q=&status=&agent=&since=&until=&limit=&cursor=`, the most recently active first.
+/// `since` and `until` bound `created_at`.
 #[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 pub struct GoalPage {
     pub goals: Vec<Goal>,
@@ -247,7 +248,8 @@ pub enum TaskState {
 }
 
 /// One node of a goal's tree. `GET /v1/goals/{id}/tasks` lists them all, parents before children.
-/// `GET /v1/goals/{id}/tasks/{task}/result` gives one's whole result.
+/// With `?after_event=N` it leaves out tasks that have not changed since the event N.
+/// `GET /v1/goals/{id}/tasks/{task}/input` and `.../result` give one's whole input and result, as text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Task {
     pub id: u32,
@@ -275,6 +277,36 @@ pub struct Task {
     pub usage: Option<Usage>,
     pub decisions: Vec<TaskDecision>,
     pub started_at: Option<String>,
+    pub ended_at: Option<String>,
+    /// Its attempts, oldest first: the newest 100 at most.
+    pub history: Vec<TaskAttempt>,
+    /// Its waits for people, oldest first.
+    pub waits: Vec<TaskWait>,
+}
+
+/// One attempt at a turn, call or notice.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct TaskAttempt {
+    /// Counts from 1.
+    pub number: u32,
+    pub worker: Option<String>,
+    pub queued_at: String,
+    /// When a worker claimed it. Null while it is queued, and for a quick call that ended before it needed a claim.
+    pub started_at: Option<String>,
+    pub ended_at: Option<String>,
+    /// Null unless the attempt failed without a result.
+    pub failure: Option<FailureKind>,
+    /// The start of the failure's message.
+    pub error: Option<String>,
+}
+
+/// A time that a task waited for a person.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct TaskWait {
+    /// The request's id.
+    pub request: String,
+    pub kind: RequestKind,
+    pub started_at: String,
     pub ended_at: Option<String>,
 }
 
@@ -368,6 +400,127 @@ pub struct Tool {
     /// Null if it needs no worker.
     pub pool: Option<String>,
     pub workers: Vec<String>,
+}
+
+/// `GET /v1/requests?limit=&cursor=`: the open requests of all goals, those of the oldest goal first.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Inbox {
+    pub requests: Vec<OpenRequest>,
+    /// On all pages together.
+    pub total: u64,
+    /// The `cursor` of the next page.
+    pub next: Option<String>,
+}
+
+/// A whole request, with the goal that it belongs to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct OpenRequest {
+    pub goal: GoalLabel,
+    pub asked_at: String,
+    #[serde(flatten)]
+    pub request: Request,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct GoalLabel {
+    pub id: String,
+    pub title: String,
+    pub agent: String,
+}
+
+/// `GET /v1/fleet`: the processes that answer within a moment.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Fleet {
+    pub coordinators: Vec<FleetCoordinator>,
+    pub workers: Vec<FleetWorker>,
+    pub pools: Vec<Pool>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FleetCoordinator {
+    pub id: String,
+    /// False for a member that did not answer. Its counts are then 0.
+    pub answering: bool,
+    /// How many of the 64 it serves.
+    pub partitions: u32,
+    pub loaded_goals: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct FleetWorker {
+    pub id: String,
+    pub pools: Vec<String>,
+    /// The tools of its pools.
+    pub tools: Vec<String>,
+    /// The agents of its pools.
+    pub agents: Vec<String>,
+    /// How many tasks it runs at once, at most. Null if it does not say.
+    pub slots: Option<u32>,
+    /// How many it runs now.
+    pub busy: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Pool {
+    pub name: String,
+    pub tools: Vec<String>,
+    pub agents: Vec<String>,
+    /// The ids of the workers that serve it.
+    pub workers: Vec<String>,
+    /// Tasks in its queue that no worker has claimed. One goal puts 32 there at most.
+    pub backlog: u64,
+    /// It has a backlog and no worker.
+    pub unserved: bool,
+}
+
+/// `GET /v1/stats?since=&until=&buckets=`: by default the last 24 hours, in 24 buckets.
+/// A goal counts once, with all that it has used, at the time of its last event.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Stats {
+    /// Of equal length, oldest first.
+    pub buckets: Vec<Bucket>,
+    pub total: Bucket,
+    /// Goals that are running now.
+    pub running: u64,
+    /// Goals that wait for a person now.
+    pub waiting: u64,
+}
+
+/// The goals that ended from `since` up to `until`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Bucket {
+    pub since: String,
+    pub until: String,
+    pub completed: u64,
+    pub stopped: u64,
+    pub failed: u64,
+    pub cancelled: u64,
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// Of the goals whose cost is known.
+    pub cost_usd: f64,
+    /// How many goals used a model that has no known price.
+    pub unpriced: u64,
+}
+
+/// `GET /v1/project`
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Project {
+    pub agents: Vec<Agent>,
+    /// Null if a goal must name its agent.
+    pub default_agent: Option<String>,
+    /// The name of the token that asked.
+    pub caller: String,
+    /// A link to a trace in an outside backend, once `{trace_id}` in it is replaced.
+    pub trace_url: Option<String>,
+    /// Muster's.
+    pub version: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct Agent {
+    pub name: String,
+    pub description: String,
 }
 
 /// An error, as in RFC 9457.

@@ -35,7 +35,10 @@ pub(super) async fn serve(
     let Some(host) = stop.run_until_cancelled(start).await.transpose()? else {
         return Ok(Exit::Success);
     };
-    eprintln!("ready: {}", host.describe());
+    let link = host.dashboard_link().map(|link| format!("dashboard: {link}"));
+    for line in link.into_iter().chain([format!("ready: {}", host.describe())]) {
+        if muster_telemetry::logs_json() { tracing::info!("{line}") } else { eprintln!("{line}") }
+    }
     stop.cancelled().await;
     tracing::info!("stopping once running work is stored; a second signal exits at once");
     if !host.stop(drain_timeout).await {

@@ -7,6 +7,7 @@ mod stage;
 mod table;
 
 use std::collections::BTreeSet;
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -65,13 +66,22 @@ pub(crate) async fn demo(options: &Options, args: DemoArgs) -> Result<Exit> {
 
     let stage = stop.run_until_cancelled(Stage::start(&folder, options)).await.ok_or(Interrupted)??;
     let report = stop.run_until_cancelled(analyse(&stage.client, exports, model.is_some())).await;
+    let exit = report.unwrap_or_else(|| Err(Interrupted.into())).and_then(|report| show(&report, options));
+    // A script, or a pipe that waits for the table's end, must not be kept waiting.
+    let is_watched = !options.json && screen::is_ours(io::stdin()) && io::stdout().is_terminal() && screen::can_draw();
+    if let Some(link) = stage.dashboard_link().filter(|_| is_watched && exit.is_ok()) {
+        say(Tone::Plain, &format!("\nSee how it went in the dashboard. Ctrl-C ends the demo.\n{link}"));
+        stop.cancelled().await;
+    }
     stage.stop().await;
-    let report = report.ok_or(Interrupted)??;
+    exit
+}
 
+fn show(report: &Report, options: &Options) -> Result<Exit> {
     if options.json {
-        screen::print_json(&report)?;
+        screen::print_json(report)?;
     } else if !report.read.is_empty() {
-        screen::print(&table::draw(&report))?;
+        screen::print(&table::draw(report))?;
     }
     for problem in &report.left_out {
         say(Tone::Bad, &format!("Left out {problem}"));

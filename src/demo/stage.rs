@@ -85,6 +85,10 @@ impl Stage {
         Ok(Self { client: Client::new(Server::new(&options, Need::Records)), workers, coordinator, nats })
     }
 
+    pub(super) fn dashboard_link(&self) -> Option<String> {
+        self.coordinator.dashboard_link()
+    }
+
     /// In good order, so that each process sends its last spans.
     pub(super) async fn stop(mut self) {
         for pid in self.workers.iter().filter_map(|worker| Pid::from_raw(worker.id()?.cast_signed())) {

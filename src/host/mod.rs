@@ -3,7 +3,7 @@
 mod directory;
 pub(crate) mod tokens;
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, IsTerminal};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
@@ -147,8 +147,9 @@ impl Host {
                 lasting: plan.purpose == Purpose::Service,
             };
             tokens.push((tokens::ADMIN.to_owned(), card.token.clone()));
+            let (served, trace_url) = (coordinator.clone(), config.trace_url.clone());
             let serving =
-                Serving::spawn(|stop| muster_coordinator::http::serve(listener, coordinator.clone(), tokens, stop));
+                Serving::spawn(|stop| muster_coordinator::http::serve(listener, served, tokens, trace_url, stop));
             let is_shared = card.lasting || plan.purpose == Purpose::Errand && options.nats.is_none();
             if let Some(folder) = options.data_folder().filter(|_| is_shared) {
                 host.posted = Some(Directory::of(&folder).post(&card)?);
@@ -160,6 +161,13 @@ impl Host {
 
     pub(crate) fn card(&self) -> Option<&Card> {
         self.api.as_ref().map(|api| &api.card)
+    }
+
+    /// The dashboard's address. It signs in, with a token that ends with this process, only if stderr is a
+    /// terminal: anything else may be a log that others read.
+    pub(crate) fn dashboard_link(&self) -> Option<String> {
+        let Card { url, token, .. } = self.card()?;
+        Some(if std::io::stderr().is_terminal() { format!("{url}/#token={token}") } else { format!("{url}/") })
     }
 
     /// What it serves, and where.

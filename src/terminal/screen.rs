@@ -46,7 +46,7 @@ pub(crate) fn can_draw() -> bool {
 }
 
 /// Whether `stream` is a terminal, and this process is not a background job on it.
-pub(super) fn is_ours(stream: impl IsTerminal + std::os::fd::AsFd) -> bool {
+pub(crate) fn is_ours(stream: impl IsTerminal + std::os::fd::AsFd) -> bool {
     stream.is_terminal()
         && rustix::termios::tcgetpgrp(stream).ok().is_none_or(|front| front == rustix::process::getpgrp())
 }

@@ -127,6 +127,7 @@ mod tests {
         serde_json::from_value(json!({
             "id": id, "parent": parent, "kind": "agent", "purpose": "work", "name": format!("t{id}"), "label": "",
             "after": [], "state": state, "input": "", "untrusted": false, "attempts": 0, "decisions": [],
+            "history": [], "waits": [],
         }))
         .unwrap()
     }

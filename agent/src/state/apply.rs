@@ -8,7 +8,7 @@ use muster_proto::{
 
 use super::conversation::Next;
 use super::node::{self, Tries};
-use super::{AgentState, Goal, Meter, Node, NodeId, Phase, ROOT, meter};
+use super::{AgentState, Goal, Meter, Node, NodeId, Phase, ROOT, WaitTimes, meter};
 use crate::builtins;
 use crate::decide::{OUTPUT_SCHEMA, parse_arguments};
 
@@ -37,6 +37,8 @@ impl Goal {
             Kind::Scheduled(scheduled) => self.schedule(scheduled),
             Kind::Claimed(claimed) => {
                 self.tries_mut(claimed.node).permit = Some(claimed.clone());
+                let at_ms = self.updated_ms;
+                self.tries_mut(claimed.node).history.claim(claimed, at_ms);
                 self.set_phase(claimed.node, Phase::Running);
             }
             Kind::AttemptFailed(failed) => self.fail_attempt(failed),
@@ -114,6 +116,7 @@ impl Goal {
             after: opened.after.clone(),
             blockers: opened.after.len(),
             agent,
+            changed_at_event: self.events,
             ..Node::default()
         });
         for &earlier in &opened.after {
@@ -149,7 +152,8 @@ impl Goal {
     }
 
     fn schedule(&mut self, scheduled: &Scheduled) {
-        let id = scheduled.node;
+        let (id, at_ms) = (scheduled.node, self.updated_ms);
+        self.tries_mut(id).history.queue(scheduled.attempt, at_ms);
         self.tries_mut(id).latest = scheduled.clone();
         self.set_phase(id, Phase::Queued);
         self.set_timer(id, None);
@@ -198,6 +202,7 @@ impl Goal {
             }
         }
         tries.failure = Some(failed.clone());
+        tries.history.fail(failed);
         self.settle(failed.node, failed.charged);
         self.set_timer(failed.node, Some(failed.retry_at_ms).filter(|&at| at > self.updated_ms));
         self.agenda.push_back(failed.node);
@@ -325,6 +330,8 @@ impl Goal {
         self.waits.remove(&id);
         if let Some(request) = self.node_mut(id).request.take() {
             self.open_requests.remove(&request);
+            let at_ms = self.updated_ms;
+            self.node_mut(id).waits.last_mut().into_iter().for_each(|wait| wait.ended_ms = Some(at_ms));
         }
     }
 
@@ -333,6 +340,9 @@ impl Goal {
         self.requests_made = asked.request;
         self.open_requests.insert(asked.request, asked.clone());
         self.node_mut(asked.node).request = Some(asked.request);
+        let wait =
+            WaitTimes { request: asked.request, kind: asked.kind(), started_ms: self.updated_ms, ended_ms: None };
+        self.node_mut(asked.node).waits.push(wait);
         self.set_timer(asked.node, asked.expires_at_ms);
         self.record(asked.node, Action::Asked, asked.by.as_ref(), &asked.text);
     }
@@ -429,6 +439,10 @@ impl Goal {
 
     fn set_phase(&mut self, id: NodeId, phase: Phase) {
         let before = std::mem::replace(&mut self.tries_mut(id).phase, phase);
+        if phase == Phase::Idle {
+            let at_ms = self.updated_ms;
+            self.tries_mut(id).history.end(at_ms);
+        }
         let count =
             if self.node(id).kind == NodeKind::Notice { &mut self.notices_in_flight } else { &mut self.in_flight };
         *count = *count + u32::from(phase != Phase::Idle) - u32::from(before != Phase::Idle);

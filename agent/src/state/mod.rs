@@ -7,6 +7,7 @@ mod fits;
 mod meter;
 mod node;
 pub(crate) mod prompt;
+mod times;
 pub(crate) mod weight;
 mod workspace;
 
@@ -18,6 +19,7 @@ use muster_proto::{Accepted, Asked, Ended, Entry, File, Halted, NodeKind, Paused
 
 pub(crate) use meter::{DEFAULT_OWN_TURNS, Meter, total_tokens};
 pub(crate) use node::{AgentState, Node, Phase, Tries};
+pub use times::{AttemptTimes, WaitTimes};
 
 use crate::Quota;
 use crate::definitions::{Agent, Definitions, ModelAgent};
@@ -183,7 +185,9 @@ impl Goal {
     }
 
     pub(crate) fn node_mut(&mut self, id: NodeId) -> &mut Node {
-        &mut self.nodes[id as usize]
+        let node = &mut self.nodes[id as usize];
+        node.changed_at_event = self.events;
+        node
     }
 
     pub(crate) fn agent(&self, id: NodeId) -> &AgentState {

@@ -8,6 +8,7 @@ use muster_proto::{
 };
 
 use super::conversation::Conversation;
+use super::times::{History, WaitTimes};
 use super::{Meter, NodeId};
 use crate::decide::parse_arguments;
 use crate::expression::GrowingList;
@@ -49,6 +50,10 @@ pub(crate) struct Node {
     /// When it was last suspended, and how many children it had then.
     pub(crate) suspended_at: (u64, usize),
     pub(crate) decisions: Vec<Verdict>,
+    /// Its waits for people.
+    pub(crate) waits: Vec<WaitTimes>,
+    /// No event after this one has changed it.
+    pub(crate) changed_at_event: u64,
 }
 
 /// Something that was decided about a node, and by whom.
@@ -86,6 +91,7 @@ pub(crate) struct Tries {
     /// Whether an attempt may have taken effect without saying so.
     pub(crate) in_doubt: bool,
     pub(crate) charged: Charge,
+    pub(crate) history: History,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -1,6 +1,7 @@
 //! What a goal looks like from outside: to the API, to the driver, and to expressions.
 
 mod progress;
+mod requests;
 mod scopes;
 mod tasks;
 mod work;
@@ -8,7 +9,7 @@ mod work;
 use muster_proto::api::{self, Status, timestamp};
 use muster_proto::{Asked, Charge, RequestKind, StopReason};
 
-pub use work::{AgentRun, Attempt, Supplies, Work};
+pub use work::{Attempt, Supplies, Work};
 
 pub(crate) use crate::decide::parse_arguments;
 use crate::state::{Goal, ROOT};
@@ -76,12 +77,12 @@ impl Goal {
         api::Goal {
             id: self.id.clone(),
             agent: self.accepted.agent.clone(),
-            title: excerpt(&self.node(ROOT).input, TITLE_BYTES),
+            title: self.title(),
             status: self.status(),
             stop_reason: self.ended.as_ref().map(|ended| ended.reason()),
             detail: self.ended.as_ref().and_then(|ended| short(&ended.detail)),
             output: self.ended.as_ref().and_then(|ended| short(&ended.output)),
-            usage: usage(&meter.spent, meter.turns),
+            usage: self.usage(),
             limits: meter.limits.into(),
             budget_left: meter.left(now_ms).into(),
             deadline: meter.deadline().map(timestamp),

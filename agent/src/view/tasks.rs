@@ -4,7 +4,7 @@ use muster_proto::api::{self, Action, TaskDecision, TaskState, timestamp};
 use muster_proto::{DeciderKind, NodeKind, Purpose, StopReason};
 
 use super::{unless_empty, usage};
-use crate::state::{Goal, Node, NodeId, Phase, Wait};
+use crate::state::{AttemptTimes, Goal, Node, NodeId, Phase, Wait, WaitTimes};
 use crate::text::excerpt;
 use crate::tools;
 
@@ -12,7 +12,32 @@ const EXCERPT_BYTES: usize = 300;
 
 impl Goal {
     pub fn tasks(&self) -> Vec<api::Task> {
-        (0..).zip(&self.nodes).map(|(id, node)| self.task(id, node)).collect()
+        self.tasks_after(0)
+    }
+
+    /// The tasks that may have changed since this event.
+    pub fn tasks_after(&self, event: u64) -> Vec<api::Task> {
+        // The state of a task between attempts also depends on the rest of the goal, and on what is not stored.
+        let is_between = |node: &Node| {
+            node.started_ms.is_some() && node.outcome.is_none() && node.phase() == Phase::Idle && node.request.is_none()
+        };
+        let changed = (0..).zip(&self.nodes).filter(|(_, node)| node.changed_at_event > event || is_between(node));
+        changed.map(|(id, node)| self.task(id, node)).collect()
+    }
+
+    /// The whole input of a task.
+    pub fn input_of(&self, task: NodeId) -> Option<&str> {
+        self.nodes.get(task as usize).map(|node| node.input.as_str())
+    }
+
+    /// A task's newest attempts, oldest first.
+    pub fn attempt_times(&self, task: NodeId) -> &[AttemptTimes] {
+        self.nodes.get(task as usize).and_then(|node| node.tries.as_ref()).map_or(&[], |tries| &tries.history.0)
+    }
+
+    /// A task's waits for people, oldest first.
+    pub fn wait_times(&self, task: NodeId) -> &[WaitTimes] {
+        self.nodes.get(task as usize).map_or(&[], |node| &node.waits)
     }
 
     /// The whole result of a task that has finished.
@@ -89,7 +114,27 @@ impl Goal {
             decisions: self.chooser(node).into_iter().chain(recorded).collect(),
             started_at: node.started_ms.map(timestamp),
             ended_at: node.ended_ms.map(timestamp),
+            history: self.history(id, node),
+            waits: self.wait_times(id).iter().map(wait).collect(),
         }
+    }
+
+    fn history(&self, id: NodeId, node: &Node) -> Vec<api::TaskAttempt> {
+        let attempt = |times: &AttemptTimes| api::TaskAttempt {
+            number: times.number,
+            worker: times.claim.as_ref().map(|(_, worker)| worker.clone()),
+            queued_at: timestamp(times.queued_ms),
+            started_at: times.claim.as_ref().map(|&(at_ms, _)| timestamp(at_ms)),
+            ended_at: times.ended_ms.map(timestamp),
+            failure: times.failure.as_ref().map(|failure| failure.0),
+            error: times.failure.as_ref().map(|failure| failure.1.clone()),
+        };
+        let mut history: Vec<_> = self.attempt_times(id).iter().map(attempt).collect();
+        // Only its result says who ran an attempt that was never claimed.
+        if let Some(last) = history.last_mut().filter(|last| last.worker.is_none() && last.failure.is_none()) {
+            last.worker = node.outcome.as_ref().and_then(|outcome| unless_empty(&outcome.worker)).map(str::to_owned);
+        }
+        history
     }
 
     fn state_of(&self, node: &Node) -> TaskState {
@@ -131,5 +176,14 @@ impl Goal {
             reason: None,
             at: timestamp(node.started_ms?),
         })
+    }
+}
+
+fn wait(times: &WaitTimes) -> api::TaskWait {
+    api::TaskWait {
+        request: format!("r{}", times.request),
+        kind: times.kind,
+        started_at: timestamp(times.started_ms),
+        ended_at: times.ended_ms.map(timestamp),
     }
 }

@@ -87,8 +87,15 @@ impl Transport for Nats {
         self.read_stored(filter, from, most).await
     }
 
+    async fn read_at(&self, subject: &str, sequence: u64) -> Result<Option<Stored>, StoreError> {
+        match self.get_exactly(subject, sequence).await {
+            None => Ok(self.read_stored(subject, sequence, 1).await?.pop()),
+            found => Ok(found),
+        }
+    }
+
     async fn last(&self, filter: &str) -> Result<Option<Stored>, StoreError> {
-        self.ask_leader(filter, serde_json::json!({"last_by_subj": self.absolute(filter)})).await
+        self.ask_leader(filter, serde_json::json!({"last_by_subj": self.selector(filter)})).await
     }
 
     async fn purge(&self, filter: &str, before: Option<u64>) -> Result<(), StoreError> {

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Nats;
-use crate::{Backoff, StoreError, Stored};
+use crate::{Backoff, StoreError, Stored, subjects};
 
 const TIMEOUT: Duration = Duration::from_secs(4);
 const READ_BATCH: usize = 1024;
@@ -102,12 +102,26 @@ impl Nats {
                 break;
             }
             // Any replica may have answered, so the leader is asked whether there is more.
-            match self.ask_leader(filter, json!({"seq": next(&found), "next_by_subj": self.absolute(filter)})).await? {
+            match self.ask_leader(filter, json!({"seq": next(&found), "next_by_subj": self.selector(filter)})).await? {
                 Some(more) => found.push(more),
                 None => break,
             }
         }
         Ok(found)
+    }
+
+    /// The server matches any wildcard but a bare `>` against each subject of the stream, at every read.
+    pub(super) fn selector(&self, filter: &str) -> String {
+        if filter == subjects::LISTINGS { ">".to_owned() } else { self.absolute(filter) }
+    }
+
+    /// Unlike a batch, this does not make the server count the messages that follow.
+    pub(super) async fn get_exactly(&self, subject: &str, sequence: u64) -> Option<Stored> {
+        let get = format!("$JS.API.DIRECT.GET.{}", self.stream_of(subject));
+        let request = self.client.request(get, json!({"seq": sequence}).to_string().into());
+        let message = tokio::time::timeout(TIMEOUT, request).await.ok()?.ok()?;
+        let is_ours = message.headers.as_ref()?.get(NATS_SUBJECT)?.as_str() == self.absolute(subject);
+        is_ours.then(|| Stored { subject: subject.to_owned(), sequence, payload: message.payload })
     }
 
     /// True if there may be more.
@@ -121,7 +135,7 @@ impl Nats {
         let read = async {
             let inbox = self.client.new_inbox();
             let mut answers = self.client.subscribe(inbox.clone()).await.ok()?;
-            let request = json!({"seq": from, "next_by_subj": self.absolute(filter), "batch": most, "max_bytes": READ_BATCH_BYTES});
+            let request = json!({"seq": from, "next_by_subj": self.selector(filter), "batch": most, "max_bytes": READ_BATCH_BYTES});
             let subject = format!("$JS.API.DIRECT.GET.{}", self.stream_of(filter));
             self.client.publish_with_reply(subject, inbox, request.to_string().into()).await.ok()?;
             let mut previous = None;

@@ -22,6 +22,22 @@ fn inert(content_type: &'static str) -> [(HeaderName, &'static str); 3] {
     ]
 }
 
+/// A task's whole input: an agent's task, or a call's arguments.
+#[utoipa::path(
+    get, path = "/v1/goals/{id}/tasks/{task}/input", params(("id" = String, Path), ("task" = u32, Path)),
+    responses((status = 200, body = String), Fault),
+)]
+pub(super) async fn input(
+    State(api): Shared,
+    _: Caller,
+    Path((id, task)): Path<(String, u32)>,
+) -> Result<impl IntoResponse, Fault> {
+    let Response::Text(text) = api.coordinator.ask(&id, Request::Input { task }).await? else {
+        return Err(mismatch());
+    };
+    Ok((inert("text/plain; charset=utf-8"), text))
+}
+
 /// A finished task's whole result, byte for byte.
 #[utoipa::path(
     get, path = "/v1/goals/{id}/tasks/{task}/result", params(("id" = String, Path), ("task" = u32, Path)),

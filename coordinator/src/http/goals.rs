@@ -116,8 +116,21 @@ pub(super) async fn cancel(
     wait.reply(&api, goal).await
 }
 
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Changes {
+    /// Leave out tasks that have not changed since the event with this id.
+    #[serde(default)]
+    after_event: u64,
+}
+
 /// The goal's tree of agents, turns and calls, parents before children.
-#[utoipa::path(get, path = "/v1/goals/{id}/tasks", params(("id" = String, Path)), responses((status = 200, body = Vec<Task>), Fault))]
-pub(super) async fn tasks(State(api): Shared, _: Caller, Path(id): Path<String>) -> Result<Json<Vec<Task>>, Fault> {
-    api.coordinator.tasks(&id).await.map(Json)
+#[utoipa::path(get, path = "/v1/goals/{id}/tasks", params(("id" = String, Path), Changes), responses((status = 200, body = Vec<Task>), Fault))]
+pub(super) async fn tasks(
+    State(api): Shared,
+    _: Caller,
+    Path(id): Path<String>,
+    Query(changes): Query<Changes>,
+) -> Result<Json<Vec<Task>>, Fault> {
+    api.coordinator.tasks(&id, changes.after_event).await.map(Json)
 }

@@ -1,10 +1,12 @@
 //! The HTTP API.
 
 mod contents;
+mod dashboard;
 mod events;
 mod extract;
 mod goals;
 mod memories;
+mod overview;
 mod problem;
 mod tools;
 
@@ -31,6 +33,7 @@ struct Api {
     coordinator: Coordinator,
     tokens: Tokens,
     bodies: BodyBudget,
+    trace_url: Option<String>,
 }
 
 type Shared = State<Arc<Api>>;
@@ -42,7 +45,8 @@ type Shared = State<Arc<Api>>;
         goals::submit, goals::list, goals::show, goals::delete, goals::answer, goals::send, goals::cancel, goals::tasks,
         events::follow, contents::result, contents::prompt, contents::upload, contents::download, contents::export, contents::import,
         memories::list, memories::restore, memories::erase, tools::list, tools::callback,
-        health, readiness,
+        contents::input, overview::inbox, overview::fleet, overview::stats, overview::project,
+        health, readiness, metrics,
     ),
     components(schemas(muster_proto::api::Problem)),
     security(("token" = [])),
@@ -54,9 +58,10 @@ pub async fn serve(
     listener: TcpListener,
     coordinator: Coordinator,
     tokens: Vec<(String, String)>,
+    trace_url: Option<String>,
     stop: CancellationToken,
 ) {
-    let api = Arc::new(Api { coordinator, tokens: Tokens::new(tokens), bodies: BodyBudget::default() });
+    let api = Arc::new(Api { coordinator, tokens: Tokens::new(tokens), bodies: BodyBudget::default(), trace_url });
     let router = Router::new()
         .route("/v1/goals", post(goals::submit).get(goals::list))
         .route("/v1/goals/{id}", get(goals::show).delete(goals::delete))
@@ -64,6 +69,7 @@ pub async fn serve(
         .route("/v1/goals/{id}/messages", post(goals::send))
         .route("/v1/goals/{id}/cancel", post(goals::cancel))
         .route("/v1/goals/{id}/tasks", get(goals::tasks))
+        .route("/v1/goals/{id}/tasks/{task}/input", get(contents::input))
         .route("/v1/goals/{id}/tasks/{task}/result", get(contents::result))
         .route("/v1/goals/{id}/tasks/{task}/prompt", get(contents::prompt))
         .route("/v1/goals/{id}/events", get(events::follow))
@@ -72,11 +78,17 @@ pub async fn serve(
         .route("/v1/files", post(contents::upload))
         .route("/v1/imports", post(contents::import))
         .route("/v1/memories", get(memories::list).post(memories::restore).delete(memories::erase))
+        .route("/v1/requests", get(overview::inbox))
+        .route("/v1/fleet", get(overview::fleet))
+        .route("/v1/stats", get(overview::stats))
+        .route("/v1/project", get(overview::project))
         .route("/v1/tools", get(tools::list))
         .route("/v1/callbacks/{id}/{task}/{token}", post(tools::callback))
+        .route("/metrics", get(metrics))
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
         .route("/openapi.json", get(description))
+        .merge(dashboard::routes())
         .fallback(async || FaultKind::NotFound.because("There is no such route. /openapi.json lists them."))
         .method_not_allowed_fallback(async || {
             FaultKind::MethodNotAllowed.because("The route does not take this method.")
@@ -104,6 +116,12 @@ async fn readiness(State(api): Shared) -> Result<&'static str, Fault> {
         .is_ready()
         .then_some("ok\n")
         .ok_or_else(|| FaultKind::Unavailable.because("The coordinator is stopping, or cannot store."))
+}
+
+/// This coordinator's metrics, for Prometheus.
+#[utoipa::path(get, path = "/metrics", responses((status = 200, body = String), Fault))]
+async fn metrics(State(api): Shared, _: extract::Caller) -> impl axum::response::IntoResponse {
+    ([("content-type", "text/plain; version=0.0.4; charset=utf-8")], api.coordinator.metrics().await)
 }
 
 async fn description() -> axum::Json<utoipa::openapi::OpenApi> {

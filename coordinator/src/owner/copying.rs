@@ -162,7 +162,8 @@ impl Owner {
         let overdue = || copier.bytes > COPY_AFTER_BYTES || copier.next_due().is_some_and(|due| due <= Instant::now());
         if (resting && behind) || copier.indebted || overdue() {
             let summary = serde_json::to_vec(&goal.summary(self.now_ms())).unwrap_or_default().into();
-            let snapshot = Snapshot { listing: Listing { entries: self.pages.len() as u32, summary }, wake_at_ms };
+            let listing = Listing { entries: self.pages.len() as u32, summary, requests: goal.open_request_count() };
+            let snapshot = Snapshot { listing, wake_at_ms };
             self.copier.stage = Stage::Planned;
             self.after_storing(Action::Copy(snapshot));
         }
@@ -174,7 +175,8 @@ impl Owner {
             (shelved.position, shelved.listing_sequence, shelved.alarm);
         (copier.alarm_is_ours, copier.stage) = (shelved.alarm_is_ours, Stage::Idle);
         let copied = copier.holds.partition_point(|(index, _)| *index < entries);
-        copier.holds.drain(..copied).for_each(|(_, hold)| hold.release());
+        let holds = copier.holds.drain(..copied).map(|(_, hold)| hold).collect();
+        self.release_once_exported(holds);
         self.settle_debt();
     }
 
@@ -222,7 +224,7 @@ impl Owner {
         }
         self.copier.holds.drain(..).for_each(|(_, hold)| hold.release());
         self.settle_debt();
-        self.copier = Copier::new(&Inheritance::default());
+        (self.copier, self.observer) = (Copier::new(&Inheritance::default()), Default::default());
         (self.goal, self.pages, self.adopted) = (Err(self.deleted()), Vec::new(), false);
         *lock(&self.sight) = Sight::AsListed;
     }

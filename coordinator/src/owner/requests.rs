@@ -62,7 +62,15 @@ impl Owner {
             Request::Import(export) => Box::pin(self.import(*export)).await,
             Request::View => self.view(),
             Request::Summary => self.read(|goal| Ok(Response::Goal(Box::new(goal.summary(self.now_ms()))))),
-            Request::Tasks => self.read(|goal| Ok(Response::Tasks(goal.tasks()))),
+            Request::Tasks { after_event } => self.read(|goal| Ok(Response::Tasks(goal.tasks_after(after_event)))),
+            Request::Requests { after, most } => self.read(|goal| {
+                let (requests, rest) = goal.requests_after(after, most);
+                Ok(Response::Requests { requests, rest })
+            }),
+            Request::Input { task } => self.read(|goal| {
+                let missing = || FaultKind::NotFound.because(format!("The goal has no task {task}."));
+                Ok(Response::Text(goal.input_of(task).ok_or_else(missing)?.to_owned()))
+            }),
             Request::Result { task } => self.read(|goal| {
                 let missing = || FaultKind::NotFound.because(format!("The goal has no finished task {task}."));
                 Ok(Response::Text(goal.result(task).ok_or_else(missing)?.to_owned()))

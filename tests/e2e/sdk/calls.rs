@@ -10,6 +10,7 @@ conformance!(
     errors_are_sorted_by_what_may_have_been_done,
     a_cancel_stops_a_read_and_lets_a_write_end,
     a_blocked_function_keeps_its_claim,
+    a_worker_says_how_busy_it_is,
     ten_megabytes_go_each_way_as_text_and_as_files,
     a_job_gets_its_callback_address_and_does_not_leak_it,
     no_more_calls_run_than_there_are_slots,
@@ -107,6 +108,18 @@ async fn a_cancel_stops_a_read_and_lets_a_write_end(language: Language) {
     gate.open();
     assert_eq!(api.ended(&write).await.status, Status::Cancelled);
     api.task_when(&write, |task| task.result.as_deref() == Some("paid")).await;
+}
+
+async fn a_worker_says_how_busy_it_is(language: Language) {
+    let cluster = language.serve(&echoing()).await;
+    cluster.api.submit(call("block", json!({"seconds": 600}))).await;
+
+    let busy_worker = async || {
+        let fleet: muster_proto::api::Fleet = cluster.api.get("/v1/fleet").await.json();
+        fleet.workers.into_iter().find(|worker| worker.busy == Some(1) && worker.tools.contains(&"block".to_owned()))
+    };
+
+    assert!(eventually("a busy worker", busy_worker).await.slots > Some(1));
 }
 
 async fn a_blocked_function_keeps_its_claim(language: Language) {

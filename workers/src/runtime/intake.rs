@@ -1,6 +1,7 @@
 //! Takes tasks from the queues of a worker's pools: never more than it has free slots.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::{StreamExt, future};
@@ -15,7 +16,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::assignment::Run;
-use super::{Assignment, Worker};
+use super::{Assignment, Worker, lock};
 
 const LARGEST_PULL: usize = 64;
 const PULL_WAIT: Duration = Duration::from_secs(1);
@@ -25,6 +26,7 @@ const SCARCE_PULL_WAIT: Duration = Duration::from_millis(50);
 impl Worker {
     /// Takes tasks of `pools` until `stop`.
     pub async fn serve(self: &Arc<Self>, pools: Vec<String>, slots: usize, stop: CancellationToken) {
+        self.slots.fetch_add(slots as u64, Relaxed);
         let free = Arc::new(Semaphore::new(slots));
         // Two pulls a pool, so that one is open while the other is being renewed.
         let pulls = 2 * pools.len().max(1);
@@ -41,7 +43,10 @@ impl Worker {
             let answer = |question: muster_bus::Incoming| {
                 // A reply reaches the asker from one worker only, so a roll call is answered on a subject.
                 if !question.payload.is_empty() {
-                    self.bus.publish(&subjects::present(pool, &self.id), bytes::Bytes::new());
+                    let slots = self.slots.load(Relaxed) as usize;
+                    // An attempt whose result is on its way has given up its slot.
+                    let load = serde_json::json!({"slots": slots, "busy": lock(&self.recalls).len().min(slots)});
+                    self.bus.publish(&subjects::present(pool, &self.id), load.to_string().into());
                 }
                 future::ready(())
             };

@@ -50,6 +50,8 @@ pub struct Worker {
     executor: Arc<dyn Executor>,
     owners: Arc<dyn Owners>,
     tickets: AtomicU64,
+    /// Of all the pools that it serves.
+    slots: AtomicU64,
     /// What stops each attempt under way, by goal, node, attempt and serial number.
     recalls: Mutex<BTreeMap<(String, u32, u32, u64), CancellationToken>>,
     histories: Mutex<Histories>,
@@ -80,6 +82,7 @@ impl Worker {
             executor,
             owners,
             tickets: AtomicU64::new(1),
+            slots: AtomicU64::new(0),
             recalls: Mutex::default(),
             histories: Mutex::default(),
             workspaces: Mutex::default(),

@@ -113,9 +113,9 @@ class Bus:
         """Gives what ends the subscription."""
         return (await self._client.subscribe(f"{self._namespace}.{subject}", cb=listener)).unsubscribe
 
-    async def publish(self, subject: str) -> None:
+    async def publish(self, subject: str, payload: bytes = b"") -> None:
         with suppress(*_LOST):
-            await self._client.publish(f"{self._namespace}.{subject}")
+            await self._client.publish(f"{self._namespace}.{subject}", payload)
 
     async def reply(self, message: Msg, payload: bytes = b"") -> None:
         if message.reply:

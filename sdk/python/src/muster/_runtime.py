@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import secrets
 import sys
 import time
@@ -68,7 +69,9 @@ class Runtime:
 
     async def _on_roll_call(self, message: Msg) -> None:
         if message.data:
-            await self._bus.publish(f"present.{message.subject.rpartition('.')[2]}.{self._id}")
+            slots = sum(service.slots or self._settings.slots for service in self._services)
+            load = json.dumps({"slots": slots, "busy": min(len(self._attempts), slots)})
+            await self._bus.publish(f"present.{message.subject.rpartition('.')[2]}.{self._id}", load.encode())
         await self._bus.reply(message)
 
     # These loops look at `stop`, because the NATS client can swallow a cancellation.
