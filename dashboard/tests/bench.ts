@@ -18,6 +18,13 @@ test(`a goal of ${STEPS} steps`, async ({ page, muster, open }) => {
   const goal = await muster.run([...Array(STEPS).keys()], { agent: "batch" });
   expect(goal.status).toBe("completed");
   await open("goals");
+  const devtools = await page.context().newCDPSession(page);
+  await devtools.send("Performance.enable", { timeDomain: "threadTicks" });
+  /** The CPU time of the page's main thread, which other load on the machine hardly changes. */
+  const cpuMs = async () => {
+    const { metrics } = await devtools.send("Performance.getMetrics");
+    return 1000 * (metrics.find(({ name }) => name === "TaskDuration")?.value ?? NaN);
+  };
   for (const { tab, first, scroller } of VIEWS) {
     const openings = [];
     for (let time = 0; time < OPENINGS; time++) {
@@ -31,6 +38,14 @@ test(`a goal of ${STEPS} steps`, async ({ page, muster, open }) => {
       }, first);
       openings.push(opened);
     }
+    const cpuToOpen = await cpuMs();
+    const waited = await page.evaluate(() =>
+      performance
+        .getEntriesByType("resource")
+        .filter(({ name }) => /goals\/[^/]+(\/tasks)?$/.test(name))
+        .slice(0, 2)
+        .map(({ duration }) => Math.round(duration)),
+    );
     const frames = await page.locator(scroller).evaluate(
       async (box, { count, pixels }) => {
         const times = [await new Promise<number>(requestAnimationFrame)];
@@ -41,6 +56,11 @@ test(`a goal of ${STEPS} steps`, async ({ page, muster, open }) => {
         return times.slice(1).map((time, index) => time - (times[index] ?? 0));
       },
       { count: FRAMES, pixels: PIXELS_A_FRAME },
+    );
+    const cpuAFrame = ((await cpuMs()) - cpuToOpen) / FRAMES;
+    console.log(`${tab}: the last opening waited ${waited.join(" ms for the goal and ")} ms for its tasks`);
+    console.log(
+      `${tab}: the page used ${cpuToOpen.toFixed(0)} ms of CPU to open, and ${cpuAFrame.toFixed(1)} ms a frame`,
     );
     console.log(`${tab}: opens in ${rank(openings, 0.5)} ms (median; each: ${openings.map(Math.round).join(", ")})`);
     console.log(

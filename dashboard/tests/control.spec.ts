@@ -28,6 +28,16 @@ test("approves, edits and denies in the inbox", async ({ page, muster, world, op
   await expect.poll(() => world.bodies("refund")).toEqual([120, 60].map((usd) => ({ order: "A-1042", usd })));
 });
 
+test("shows and sends long integers whole, and reveals hidden characters", async ({ page, muster, open }) => {
+  const goal = await muster.run('{"order": "A\u202e1", "usd": 9007199254740993}', { tool: "refund" });
+  await open(`goals/${goal.id}`);
+  await expect(page.getByRole("form")).toContainText(/"A\\u202e1",\s+"usd": 9007199254740993/);
+  await page.getByRole("button", { name: "Edit" }).click();
+  const sending = page.waitForRequest("**/requests/r1");
+  await page.getByRole("button", { name: "Approve with changes" }).click();
+  expect((await sending).postData()).toContain('"usd":9007199254740993');
+});
+
 test("answers a form on a phone", async ({ page, muster, open }) => {
   const goal = await muster.run("Book a flight");
   await page.setViewportSize({ width: 360, height: 740 });

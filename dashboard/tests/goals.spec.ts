@@ -142,6 +142,26 @@ test("draws only the steps in view of a long goal", async ({ page, muster, open 
   expect(await page.locator(".box").count()).toBeLessThan(150);
 });
 
+test("replaces a stream that has died without closing", async ({ page, muster, open }) => {
+  const goal = await muster.run("Refund an order");
+  await page.clock.install();
+  // The first stream opens, and then brings nothing.
+  await page.addInitScript(() => {
+    const real = fetch;
+    window.fetch = async (path, init) => {
+      if (!String(path).includes("/events")) return real(path, init);
+      window.fetch = real;
+      return new Response(new ReadableStream());
+    };
+  });
+  await open(`goals/${goal.id}/events`);
+  await expect(page.getByText("0 events", { exact: true })).toBeVisible();
+  await expect(async () => {
+    await page.clock.fastForward(15_000);
+    expect(await page.getByRole("listitem").count()).toBe(goal.last_event);
+  }).toPass({ intervals: [200], timeout: 30_000 });
+});
+
 test("loses and doubles no event when the coordinator is killed", async ({ page, muster, open }) => {
   const goal = await muster.run("Refund an order");
   await open(`goals/${goal.id}/events`);

@@ -72,7 +72,7 @@ export function Conversation({ goal, journal, tree, selected, select }: Steps & 
         >
           <Icon name={task.kind} />
           <b class="cut fixed">{caption(task)[0]}</b>
-          <span class="cut grow muted">{task.result ?? task.note ?? task.input}</span>
+          <span class="cut grow muted">{(task.result ?? task.note ?? task.input).trim().split("\n\n")[0]}</span>
           <Mark state={task.state} />
         </button>
       )
@@ -81,7 +81,7 @@ export function Conversation({ goal, journal, tree, selected, select }: Steps & 
   return (
     <>
       {agents.length > 1 && (
-        <label class="bar tools">
+        <label class="bar tools speaker">
           Conversation of
           <select value={agent} onChange={(event) => refine({ agent: event.currentTarget.value })}>
             {agents

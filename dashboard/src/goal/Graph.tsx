@@ -1,5 +1,6 @@
 import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { count, duration } from "../lib/format";
+import { useDrawn } from "../lib/drawn";
 import { useViewport } from "../lib/hooks";
 import { Icon, IconButton } from "../ui/Icon";
 import { Mark, tone } from "../ui/Status";
@@ -13,7 +14,8 @@ const OVERSCAN = 200;
 const ZOOM = { least: 0.4, leastFitted: 0.7, most: 1.6, step: 1.25 };
 const MAX_EDGES = 400;
 
-export function Graph({ tree, now, selected, select }: Steps) {
+export function Graph(steps: Steps) {
+  const { tree, now, selected, select } = steps;
   const plan = useMemo(() => layOut(tree, selected), [tree, selected]);
   const frame = useRef<HTMLDivElement>(null);
   const view = useViewport(frame);
@@ -58,12 +60,14 @@ export function Graph({ tree, now, selected, select }: Steps) {
       </div>
     );
   };
+  const near = plan.boxes.filter((box) => isNear(box.x, box.y, box.x + box.width, box.y + box.height));
+  const boxes = useDrawn(near, draw, steps);
   return (
     <>
       <div class="graph" ref={frame} tabIndex={0} role="group" aria-label="Plan">
         <div class="sheet" style={{ width: `${plan.width * zoom}px`, height: `${plan.height * zoom}px` }}>
           <div style={{ transform: `scale(${zoom})` }}>
-            {plan.boxes.filter((box) => isNear(box.x, box.y, box.x + box.width, box.y + box.height)).map(draw)}
+            {boxes}
             <svg class="edges" aria-hidden="true">
               {edges.slice(0, MAX_EDGES).map(({ from, to, x1, y1, x2, y2 }) => (
                 <path

@@ -31,7 +31,7 @@ export function Overview({ goal, tree }: Steps & { goal: Goal }) {
         ))}
       {goal.output && (
         <section aria-label="Answer">
-          <h2>{goal.status === "completed" ? "Answer" : "So far"}</h2>
+          <h2>{goal.status === "completed" ? "Answer" : "Progress"}</h2>
           <Content text={goal.output} prose />
         </section>
       )}

@@ -1,6 +1,7 @@
 import type { Event, TextPiece } from "../api/types";
 
 const SUMMARY_CHARACTERS = 400;
+const SUMMARY_FIELDS = 16;
 const encoder = new TextEncoder();
 
 export type Line = { id: number; at: string } & (
@@ -30,7 +31,7 @@ export class Journal {
     const { id, at, type, node, ...rest } = event;
     if (id <= this.last) return;
     this.last = id;
-    this.events.push({ id, at, type, node, summary: JSON.stringify(rest, clip).slice(0, SUMMARY_CHARACTERS) });
+    this.events.push({ id, at, type, node, summary: fields(rest).join(" ").slice(0, SUMMARY_CHARACTERS) });
     if (["attempt_failed", "decided", "finished"].includes(type)) this.drafts.delete(node ?? 0);
     if (type === "decided" || type === "finished") this.over.add(node ?? 0);
     if (type === "ended") this.drafts.clear();
@@ -117,4 +118,11 @@ export class Journal {
   }
 }
 
-const clip = (_key: string, value: unknown) => (typeof value === "string" ? value.slice(0, SUMMARY_CHARACTERS) : value);
+/** `name=value` for each value within an event. */
+function fields(value: unknown, name = ""): string[] {
+  if (typeof value === "object" && value) {
+    const members = Object.entries(value).slice(0, SUMMARY_FIELDS);
+    return members.flatMap(([key, member]) => fields(member, Array.isArray(value) ? name : key));
+  }
+  return [`${name}=${String(value).slice(0, SUMMARY_CHARACTERS)}`];
+}

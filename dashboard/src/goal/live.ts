@@ -12,6 +12,7 @@ const IDLE_REFRESH_MS = 3000;
 const MIN_REFRESH_MS = 150;
 const REDRAW_MS = 50;
 const RECONNECT_MS = 1000;
+const STALLED_MS = 15_000;
 const SHORT_JOURNAL = 2000;
 
 const pause = (ms: number) => new Promise((resolve) => setTimeout(resolve, ms));
@@ -86,12 +87,27 @@ class LiveGoal {
         else journal.add(JSON.parse(data) as Event);
       },
     });
+    let hasRead = false;
     const write = (chunk: string) => {
+      hasRead = true;
       parser.feed(chunk);
       if (journal.last > (this.goal?.last_event ?? 0)) this.poke();
       this.redraw();
     };
-    await reply.body?.pipeThrough(new TextDecoderStream()).pipeTo(new WritableStream({ write }));
+    // A connection can die without closing. The goal then has events that the stream does not bring.
+    const stalled = new AbortController();
+    let due = 0;
+    const watchdog = setInterval(() => {
+      if (journal.last < due && !hasRead) stalled.abort();
+      [due, hasRead] = [this.goal?.last_event ?? 0, false];
+    }, STALLED_MS);
+    try {
+      await reply.body
+        ?.pipeThrough(new TextDecoderStream())
+        .pipeTo(new WritableStream({ write }), { signal: stalled.signal });
+    } finally {
+      clearInterval(watchdog);
+    }
   }
 }
 

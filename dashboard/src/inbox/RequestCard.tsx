@@ -1,11 +1,11 @@
 import type { ComponentChildren } from "preact";
-import { useErrorBoundary, useState } from "preact/hooks";
+import { useErrorBoundary, useMemo, useState } from "preact/hooks";
 import { post } from "../api/client";
 import type { Request, Schema } from "../api/types";
 import { date } from "../lib/format";
 import { submitOnCtrlEnter, useAction } from "../lib/hooks";
 import { parseExactly, pretty } from "../lib/json";
-import { Json } from "../ui/Content";
+import { Content } from "../ui/Content";
 import { Markdown } from "../ui/Markdown";
 import { Problem, Sentence } from "../ui/States";
 import { Field, readField } from "./SchemaForm";
@@ -28,6 +28,7 @@ export function RequestCard({
   // A model wrote the schema, and it may be any JSON.
   const [isUnreadable] = useErrorBoundary();
   const schema = isUnreadable ? {} : (request.schema ?? TEXT);
+  const proposed = useMemo(() => pretty(request.arguments), [request.arguments]);
   const action = useAction();
   const send = (answer: object) => post(`goals/${goal}/requests/${request.id}`, answer).then(() => setAnswered(true));
   const answer = (form: FormData) => {
@@ -67,19 +68,12 @@ export function RequestCard({
           <Sentence text={request.reason} />
         </p>
       )}
-      {kind !== "question" && mode !== "edit" && <Json text={pretty(request.arguments)} />}
+      {kind !== "question" && mode !== "edit" && <Content text={proposed} />}
       <fieldset class="stack" disabled={isAnswered}>
         {mode === "edit" && (
           <label>
             Arguments
-            <textarea
-              name="arguments"
-              class="mono"
-              rows={5}
-              required
-              ref={focus}
-              defaultValue={pretty(request.arguments)}
-            />
+            <textarea name="arguments" class="mono" rows={5} required ref={focus} defaultValue={proposed} />
           </label>
         )}
         {mode === "deny" && (

@@ -1,16 +1,33 @@
-import { useMemo } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import { exact } from "../lib/format";
 import { asJson } from "../lib/json";
-import { Markdown } from "./Markdown";
+import { Markdown, MAX_MARKDOWN } from "./Markdown";
 
 export const MAX_SHOWN = 200_000;
-const MAX_COLOURED = 30_000;
+/** Laying out thousands of lines would hold up the whole page. */
+const AT_FIRST = { characters: 20_000, lines: 200 };
 const STRING = /("(?:[^"\\]|\\.)*":?)/;
 
-export function Json({ text }: { text: string }) {
-  const parts = text.length > MAX_COLOURED ? [text] : text.split(STRING);
-  const colour = (part: string) => <span class={part.endsWith(":") ? "key" : "string"}>{part}</span>;
-  return <pre>{parts.map((part, index) => (index % 2 ? colour(part) : part))}</pre>;
+const colour = (part: string, index: number) =>
+  index % 2 ? <span class={part.endsWith(":") ? "key" : "string"}>{part}</span> : part;
+
+function Code({ text, isJson }: { text: string; isJson: boolean }) {
+  const [isOpen, open] = useState(false);
+  const start = text.slice(0, AT_FIRST.characters).split("\n", AT_FIRST.lines).join("\n");
+  const rest = text.slice(start.length);
+  return (
+    <>
+      <pre>
+        {isJson ? start.split(STRING).map(colour) : start}
+        {isOpen && rest}
+      </pre>
+      {rest && !isOpen && (
+        <button type="button" onClick={() => open(true)}>
+          Show {exact(rest.length)} more characters
+        </button>
+      )}
+    </>
+  );
 }
 
 /** Text from a person, a model or a tool: as JSON if it is that, else as Markdown or as it is. */
@@ -20,8 +37,12 @@ export function Content({ text, prose }: { text: string; prose?: boolean }) {
   if (!text) return <p class="muted">Empty</p>;
   return (
     <>
-      {json ? <Json text={json} /> : prose ? <Markdown text={shown} /> : <pre>{shown}</pre>}
-      {text.length > MAX_SHOWN && <p class="muted">Only the first {exact(MAX_SHOWN)} characters are shown.</p>}
+      {prose && !json && text.length <= MAX_MARKDOWN ? (
+        <Markdown text={text} />
+      ) : (
+        <Code text={json ?? shown} isJson={!!json} />
+      )}
+      {text.length > MAX_SHOWN && <p class="muted">Only the first {exact(MAX_SHOWN)} characters can be shown.</p>}
     </>
   );
 }

@@ -3,7 +3,7 @@ import type { ComponentChildren } from "preact";
 import { useMemo } from "preact/hooks";
 
 /** Crafted Markdown takes quadratic time to parse, so longer text is shown as it is. */
-const MAX_CHARACTERS = 20_000;
+export const MAX_MARKDOWN = 20_000;
 
 const all = (tokens: Token[] = []): ComponentChildren => (tokens as MarkedToken[]).map(one);
 
@@ -71,7 +71,7 @@ function one(token: MarkedToken): ComponentChildren {
 
 function render(text: string): ComponentChildren {
   try {
-    return text.length > MAX_CHARACTERS ? text : all(Lexer.lex(text));
+    return text.length > MAX_MARKDOWN ? text : all(Lexer.lex(text));
   } catch {
     // Nesting too deep for the stack.
     return text;

@@ -1,5 +1,6 @@
 import type { ComponentChildren, HTMLAttributes } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { useDrawn } from "../lib/drawn";
 import { useViewport } from "../lib/hooks";
 
 const ROW_HEIGHT = 28;
@@ -10,7 +11,7 @@ interface Props<T> extends Omit<HTMLAttributes<HTMLDivElement>, "children"> {
   /** The index of a row to bring into view, whenever `revealKey` changes. */
   reveal?: number;
   revealKey?: unknown;
-  children: (item: T, index: number) => ComponentChildren;
+  children: (item: T) => ComponentChildren;
 }
 
 /** A list of any length, of which only the rows in view exist. */
@@ -27,11 +28,10 @@ export function Rows<T>({ items, reveal = -1, revealKey, children, ...attributes
   }, [revealKey]);
   const most = Math.ceil(view.height / ROW_HEIGHT) + 2 * SPARE_ROWS;
   const first = Math.max(0, Math.min(Math.floor(view.top / ROW_HEIGHT) - SPARE_ROWS, items.length - most));
+  const rows = useDrawn(items.slice(first, first + most), children, children);
   return (
     <div class="rows" ref={box} tabIndex={0} {...attributes}>
-      <div style={{ height: `${items.length * ROW_HEIGHT}px`, paddingTop: `${first * ROW_HEIGHT}px` }}>
-        {items.slice(first, first + most).map((item, index) => children(item, first + index))}
-      </div>
+      <div style={{ height: `${items.length * ROW_HEIGHT}px`, paddingTop: `${first * ROW_HEIGHT}px` }}>{rows}</div>
     </div>
   );
 }
