@@ -74,7 +74,8 @@ impl State {
         let _ = mailbox.send(first);
         partition.residents.insert(goal.to_owned(), Resident { mailbox, sight: sight.clone() });
         self.residents += 1;
-        tenure.spawn(owner::own(tenure.clone(), goal.to_owned(), inheritance, mail, sight));
+        let owning = owner::own(tenure.clone(), goal.to_owned(), inheritance, mail, sight);
+        tenure.spawn(muster_telemetry::Scope::new(goal, None).around(owning));
     }
 }
 

@@ -5,17 +5,17 @@ use std::sync::{Arc, Mutex};
 
 use axum::body::Bytes;
 use opentelemetry_proto::tonic::common::v1::{KeyValue, any_value::Value};
-use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, Span, TracesData};
+use opentelemetry_proto::tonic::trace::v1::{ResourceSpans, Span as SentSpan, TracesData};
 use prost::Message;
-use tracing::Instrument;
 
 use super::*;
 
 fn root(goal: u64) -> SpanRef {
-    SpanRef { trace: u128::from((goal + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15)), span: 7 }
+    let trace = u128::from((goal + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    SpanRef { trace, span: 7, sampled: samples(trace, None) }
 }
 
-/// Stands in for Muster: it makes an agent span, a model span and a tool span for each of `TEST_GOALS` goals.
+/// Stands in for Muster: it makes three spans for each of `TEST_GOALS` goals.
 #[tokio::test]
 #[ignore = "the other tests run this as a child process"]
 async fn traced_process() {
@@ -27,21 +27,19 @@ async fn traced_process() {
     eprintln!("tracing: {}", is_tracing());
     for goal in 0..goals.parse().unwrap() {
         let id = root(goal);
-        let model = model_span(Some(id), "g");
-        async { record_model("openai", "small") }.instrument(model.clone()).await;
-        record_tokens(&model, 10, 2);
-        let tool = tool_span(Some(id), "g", "search", "call-1");
-        assert_eq!(tool.is_none(), !is_tracing());
-        if goal == 0 {
-            let _inside = (tool.enter(), tracing::info_span!("a library's span").entered());
-            tracing::error!("private words");
-            tracing::debug!("fine detail");
-            eprintln!("traceparent: {}", current_traceparent().unwrap_or_default());
-        }
-        record_failure(&tool, "timeout");
-        let (goal, agent, failure) = ("g", "planner", Some("turn_limit"));
-        let (start_ms, end_ms, input_tokens, output_tokens) = (1_000, 5_000, 10, 2);
-        emit(AgentSpan { id, parent: None, goal, agent, start_ms, end_ms, input_tokens, output_tokens, failure });
+        let scope = Scope::new("g", Some(id));
+        let work = async {
+            note("jsonrpc.request.id", 3);
+            if goal == 0 {
+                tracing::error!("private words");
+                tracing::debug!("fine detail");
+                eprintln!("traceparent: {}", current_traceparent().unwrap_or_default());
+            }
+        };
+        scope.clone().around(work).await;
+        scope.process_span("tasks", std::time::SystemTime::now()).unwrap().emit();
+        Span::new(SpanRef { span: 8, ..id }, Some(7), "g", "chat small".to_owned(), 2_000, 1_000).client().emit();
+        Span::new(id, None, "g", "invoke_agent planner".to_owned(), 1_000, 5_000).failed(Some("turn_limit")).emit();
     }
     telemetry.shutdown();
 }
@@ -79,7 +77,7 @@ impl Receiver {
         Self { url, received }
     }
 
-    fn spans(&self) -> Vec<Span> {
+    fn spans(&self) -> Vec<SentSpan> {
         let received = self.received.lock().unwrap();
         received.iter().flat_map(|batch| &batch.scope_spans).flat_map(|scope| scope.spans.clone()).collect()
     }
@@ -116,22 +114,21 @@ async fn a_goal_is_one_trace_that_holds_no_content() {
     assert_eq!(
         described,
         [
-            "chat small, kind 3, status 0: conversation.id=g operation.name=chat provider.name=openai \
-             request.model=small usage.input_tokens=10 usage.output_tokens=2",
-            "execute_tool search, kind 1, status 2: error.type=timeout conversation.id=g operation.name=execute_tool \
-             tool.call.id=call-1 tool.name=search",
-            "invoke_agent planner, kind 1, status 2: error.type=turn_limit agent.name=planner conversation.id=g \
-             operation.name=invoke_agent usage.input_tokens=10 usage.output_tokens=2",
+            "chat small, kind 3, status 0: conversation.id=g",
+            "invoke_agent planner, kind 1, status 2: error.type=turn_limit conversation.id=g",
+            "process tasks, kind 5, status 0: conversation.id=g jsonrpc.request.id=3 messaging.destination.name=tasks \
+             messaging.operation.name=process messaging.operation.type=process messaging.system=nats",
         ]
     );
-    let [model, tool, agent] = &spans[..] else { unreachable!() };
+    let [model, agent, tool] = &spans[..] else { unreachable!() };
     assert!(spans.iter().all(|span| span.trace_id == root(0).trace.to_be_bytes() && span.events.is_empty()));
     assert_eq!([&model.parent_span_id, &tool.parent_span_id, &agent.span_id], [&7u64.to_be_bytes(); 3]);
     assert!(agent.parent_span_id.is_empty());
     assert_eq!((agent.start_time_unix_nano, agent.end_time_unix_nano), (1_000_000_000, 5_000_000_000));
-    let tool_id = SpanRef { span: u64::from_be_bytes(tool.span_id[..].try_into().unwrap()), ..root(0) };
-    assert!(stderr.contains(&tool_id.traceparent()), "{stderr}");
-    assert!(stderr.contains("private words") && !stderr.contains("fine detail"), "{stderr}");
+    assert_eq!(model.start_time_unix_nano, model.end_time_unix_nano, "a span must not end before it starts");
+    assert!(stderr.contains(&root(0).traceparent()), "{stderr}");
+    let line = format!("private words goal=\"g\" trace_id=\"{:032x}\"\n", root(0).trace);
+    assert!(stderr.contains(&line) && !stderr.contains("fine detail"), "{stderr}");
 }
 
 #[tokio::test]
@@ -177,7 +174,10 @@ async fn nothing_is_exported_unless_asked_for() {
 async fn a_wrong_setting_is_named() {
     let receiver = Receiver::start().await;
     for (name, value) in [
-        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc"),
+        ("OTEL_EXPORTER_OTLP_METRICS_PROTOCOL", "udp"),
+        ("OTEL_METRICS_EXPORTER", "console"),
+        ("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "yes please"),
+        ("MUSTER_LOG_FORMAT", "xml"),
         ("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL", "http/json"),
         ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "localhost:4318"),
         ("OTEL_TRACES_EXPORTER", "zipkin"),
@@ -193,7 +193,7 @@ async fn a_collector_that_never_answers_blocks_nobody() {
     let mute = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", mute.local_addr().unwrap());
     // More spans than the queue holds, and a timeout longer than the test's.
-    let stderr = run(12_000, &[(ENDPOINT, &url), ("OTEL_EXPORTER_OTLP_TIMEOUT", "600000")]).await;
+    let stderr = run(22_000, &[(ENDPOINT, &url), ("OTEL_EXPORTER_OTLP_TIMEOUT", "600000")]).await;
     assert!(stderr.contains("spans were lost"), "{stderr}");
 }
 
@@ -206,10 +206,11 @@ async fn a_collector_that_refuses_is_reported_once() {
 
 #[test]
 fn a_traceparent_is_read_strictly() {
-    let id = SpanRef { trace: 0xab, span: 0xcd };
+    let id = SpanRef { trace: 0xab, span: 0xcd, sampled: true };
     let header = id.traceparent();
     assert_eq!(header, "00-000000000000000000000000000000ab-00000000000000cd-01");
     assert_eq!(SpanRef::parse(&header), Some(id));
+    assert_eq!(SpanRef::parse(&header.replace("-01", "-02")), Some(SpanRef { sampled: false, ..id }));
     assert_eq!(SpanRef::parse(&format!("01{}-more", &header[2..])), Some(id));
     for (from, to) in
         [("ab", "00"), ("cd", "00"), ("ab", "b"), ("cd", "cg"), ("-01", ""), ("-01", "-01-x"), ("-01", "-+1")]

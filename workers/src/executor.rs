@@ -21,6 +21,16 @@ pub trait Executor: Send + Sync {
         Err(Failure::permanent(format!("this process cannot call the model `{}`", prompt.model)))
     }
 
+    /// For spans and metrics: the provider of a model in `muster.toml`, and the provider's name for it.
+    fn provider_of(&self, _model: &str) -> Option<(&'static str, &str)> {
+        None
+    }
+
+    /// For spans: whether an MCP server has the tools that go by this name.
+    fn is_mcp(&self, _tool: &str) -> bool {
+        false
+    }
+
     /// Sends one webhook delivery. A repeat has the same `id`.
     async fn announce(&self, id: &str, body: &str) -> Result<(), Failure>;
 

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use muster_config::{Config, ModelSettings};
+use muster_config::{Config, ModelSettings, ToolKind};
 use muster_models::{Api, Endpoint, Model, UnknownApi};
 use muster_proto::{Decision, Failure, Prompt, ToolOutput, ToolWork};
 
@@ -45,11 +45,11 @@ impl ProjectExecutor {
         })
     }
 
-    fn model(&self, name: &str) -> Result<(Api, &dyn Model), Failure> {
+    fn model(&self, name: &str) -> Result<&dyn Model, Failure> {
         let (api, model) = self.models.get(name).ok_or_else(|| undefined("model", name))?;
         let model =
             ready(model, || connect(*api, &self.config.models[name], &self.secrets(format!("the model `{name}`"))))?;
-        Ok((*api, &**model))
+        Ok(&**model)
     }
 
     fn secrets(&self, user: String) -> Secrets<'_> {
@@ -78,11 +78,16 @@ impl Executor for ProjectExecutor {
     }
 
     async fn take_turn(&self, prompt: Prompt, on_text: &OnText<'_>) -> Result<Decision, Failure> {
-        let name = &prompt.model;
-        let (api, model) = self.model(name)?;
-        let provider = if api == Api::Anthropic { "anthropic" } else { "openai" };
-        muster_telemetry::record_model(provider, &self.config.models[name].model);
-        model.take_turn(&prompt, on_text).await
+        self.model(&prompt.model)?.take_turn(&prompt, on_text).await
+    }
+
+    fn provider_of(&self, model: &str) -> Option<(&'static str, &str)> {
+        let provider = if self.models.get(model)?.0 == Api::Anthropic { "anthropic" } else { "openai" };
+        Some((provider, &self.config.models[model].model))
+    }
+
+    fn is_mcp(&self, tool: &str) -> bool {
+        self.config.tools.get(tool).is_some_and(|tool| matches!(tool.kind, ToolKind::Mcp(_)))
     }
 
     fn request_body(&self, prompt: &Prompt) -> Result<Vec<u8>, Failure> {
@@ -98,7 +103,7 @@ impl Executor for ProjectExecutor {
     }
 
     async fn embed(&self, model: &str, texts: Vec<String>) -> Result<Vec<Vec<f32>>, Failure> {
-        self.model(model)?.1.embed(&texts).await
+        self.model(model)?.embed(&texts).await
     }
 
     fn embedding_space(&self, model: &str) -> String {

@@ -87,7 +87,7 @@ fn a_damaged_journal_is_refused_or_gives_a_goal_that_can_be_shown_and_driven() {
             chaos.sim.input(Input::Restore).unwrap();
             for _ in 0..10 {
                 let goal = &chaos.sim.goal;
-                goal.tasks().iter().for_each(|task| _ = (goal.result(task.id), goal.agent_run(task.id)));
+                goal.tasks().iter().for_each(|task| _ = goal.result(task.id));
                 goal.attempts().for_each(|attempt| _ = goal.work(attempt.key));
                 chaos.sim.pass(0);
                 chaos.work();

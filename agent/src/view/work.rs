@@ -1,15 +1,14 @@
 //! What the driver needs to know to carry out an effect.
 
 use muster_proto::{
-    EffectClass, Entry, FILE_HANDLE_PREFIX, File, MemoryScope, NodeKind, Prompt, Purpose, Resume, StopReason, ToolWork,
-    Trace,
+    EffectClass, Entry, FILE_HANDLE_PREFIX, File, MemoryScope, NodeKind, Prompt, Purpose, Resume, ToolWork, Trace,
 };
 use serde_json::Value;
 
 use super::parse_arguments;
 use crate::builtins;
 use crate::decide::{ANSWER, AttemptKey, CHECK};
-use crate::state::{Goal, NodeId, Phase, ROOT};
+use crate::state::{Goal, NodeId, Phase};
 use crate::tools::{Wait, Workspace, family_of};
 
 /// An attempt that is queued or running.
@@ -51,17 +50,6 @@ impl Supplies {
     pub fn is_empty(&self) -> bool {
         self.files.is_empty() && self.workspace.is_empty() && !self.callback_url
     }
-}
-
-/// An agent's part in the current run.
-#[derive(Clone, Copy, Debug)]
-pub struct AgentRun<'a> {
-    pub name: &'a str,
-    pub parent: Option<NodeId>,
-    pub started_ms: u64,
-    pub input_tokens: u64,
-    pub output_tokens: u64,
-    pub reason: Option<StopReason>,
 }
 
 impl Goal {
@@ -213,33 +201,12 @@ impl Goal {
     }
 
     pub fn trace(&self) -> &Trace {
-        static NONE: Trace = Trace { id: String::new(), parent_span: String::new() };
+        static NONE: Trace = Trace { id: String::new(), parent_span: String::new(), unsampled: false };
         self.accepted.trace.as_ref().unwrap_or(&NONE)
     }
 
     /// Counts from 1.
     pub fn run(&self) -> u32 {
         self.run
-    }
-
-    /// Gives nothing if the node is no agent, or took no part in this run.
-    pub fn agent_run(&self, id: NodeId) -> Option<AgentRun<'_>> {
-        let node =
-            self.nodes.get(id as usize).filter(|node| node.ended_ms.is_none_or(|at| at >= self.run_started_ms))?;
-        let spent = node.agent.as_ref()?.meter.spent;
-        let own = node.outcome.as_ref().map(|outcome| outcome.reason());
-        Some(AgentRun {
-            name: &node.name,
-            parent: (id != ROOT).then_some(node.owner),
-            started_ms: node.started_ms?.max(self.run_started_ms),
-            input_tokens: spent.input_tokens,
-            output_tokens: spent.output_tokens,
-            reason: own.or(self.ended.as_ref().map(|ended| ended.reason())),
-        })
-    }
-
-    /// The sub-agents that have not finished.
-    pub fn open_sub_agents(&self) -> impl Iterator<Item = NodeId> {
-        self.open_nodes().filter(|&id| id != ROOT && self.node(id).agent.is_some())
     }
 }

@@ -165,6 +165,14 @@ impl Executor for WithMemory {
         self.inner.embed(model, texts).await
     }
 
+    fn provider_of(&self, model: &str) -> Option<(&'static str, &str)> {
+        self.inner.provider_of(model)
+    }
+
+    fn is_mcp(&self, tool: &str) -> bool {
+        self.inner.is_mcp(tool)
+    }
+
     fn embedding_space(&self, model: &str) -> String {
         self.inner.embedding_space(model)
     }

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 use super::Owner;
 use super::prompts::{fill_images, has_images};
 use super::reports::RunningHashes;
-use super::spans::agent_span;
+use super::spans::task_span;
 use crate::fleet::{QueueWatch, WorkerWatch};
 use crate::tenure::Tenure;
 
@@ -132,14 +132,14 @@ fn send(tenure: &Tenure, goal: &Goal, attempt: Attempt<'_>, start_by_ms: u64) {
         start_by_ms,
         has_workspace,
     };
-    let traceparent = agent_span(goal, attempt.agent).map(|span| span.traceparent());
+    let traceparent = task_span(goal, attempt).map(|span| span.traceparent());
     bus.enqueue(&route(attempt).tasks(), traceparent, task.encode_to_vec().into());
 }
 
 fn run_here(tenure: &Arc<Tenure>, goal: &Goal, key: AttemptKey) {
     let Some((attempt, work)) = goal.attempt(key).zip(goal.work(key)) else { return };
     let assignment =
-        Assignment { id: attempt_id(goal, key), route: route(attempt), parent: agent_span(goal, attempt.agent) };
+        Assignment { id: attempt_id(goal, key), route: route(attempt), parent: task_span(goal, attempt) };
     let job = match work {
         Work::Turn(mut prompt) if has_images(&prompt) => {
             let this = tenure.clone();

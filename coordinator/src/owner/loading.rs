@@ -64,6 +64,7 @@ impl Owner {
                 .map_err(|fault| StoreError::Unreadable(fault.to_string()))?;
             (self.goal, self.pages) = (Ok(Box::new(goal)), pages);
             uncopied.for_each(|record| self.copier.add(record.clone()));
+            self.observe_loaded(inherited.first().map(|record| record.index as usize));
         }
         Ok(())
     }

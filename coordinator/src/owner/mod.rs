@@ -1,13 +1,17 @@
 //! The owner of one loaded goal: feeds the core, commits each step, and acts only on what is stored.
 
 mod admissions;
+mod content;
 mod copying;
 mod dispatch;
 mod loading;
+mod metrics;
+mod observing;
 mod prompts;
 mod reports;
 mod requests;
 mod spans;
+mod timeline;
 
 use std::collections::VecDeque;
 use std::future::pending;
@@ -36,6 +40,7 @@ use crate::tenure::Tenure;
 use admissions::Admissions;
 use copying::{Copier, Snapshot};
 use dispatch::Dispatcher;
+use observing::Observer;
 use requests::Waiter;
 
 /// After the core has panicked on a goal, its timers rest for this long.
@@ -75,6 +80,8 @@ enum Action {
     Effects(Vec<Effect>),
     Run(Box<dyn FnOnce() + Send + Sync>),
     Copy(Snapshot),
+    /// An entry, with its index.
+    Observe(usize, Entry),
 }
 
 struct Unstored {
@@ -122,6 +129,7 @@ struct Owner {
     copier: Copier,
     dispatcher: Dispatcher,
     admissions: Admissions,
+    observer: Observer,
     waiters: Vec<Waiter>,
     sight: Arc<Mutex<Sight>>,
 }
@@ -199,6 +207,7 @@ impl Owner {
             unstored: VecDeque::new(),
             dispatcher: Dispatcher::default(),
             admissions: Admissions::default(),
+            observer: Observer::default(),
             waiters: Vec::new(),
             sight,
         }
@@ -301,12 +310,14 @@ impl Owner {
             self.admissions.settle(&step.entry);
             self.note_probes(&step.entry);
             self.append(&step.entry, step.deferrable, blobs).await;
-            self.trace(&step.entry);
         }
         match step.effects.is_empty() {
             true => {}
             false if act_now => self.carry_out(step.effects),
             false => self.after_storing(Action::Effects(step.effects)),
+        }
+        if !step.entry.events.is_empty() {
+            self.observe_once_stored(step.entry);
         }
     }
 
@@ -380,6 +391,7 @@ impl Owner {
         match action {
             Action::Effects(effects) => self.carry_out(effects),
             Action::Run(run) => run(),
+            Action::Observe(index, entry) => self.observe(index, &entry, true),
             Action::Copy(snapshot) => self.copier.start(self.tenure.clone(), self.id.clone(), snapshot),
         }
     }

@@ -1,9 +1,7 @@
 //! Agents in code, and the trace that joins them to their goal.
 
-use opentelemetry_proto::tonic::trace::v1::{Span, TracesData};
-use prost::Message;
-
 use super::*;
+use crate::telemetry::collector::{Collector, edges, named_in};
 
 conformance!(an_agent_answers_at_once_or_calls_tools_under_all_rules, a_sub_agent_and_its_call_are_in_the_goals_trace,);
 
@@ -46,8 +44,8 @@ async fn a_sub_agent_and_its_call_are_in_the_goals_trace(language: Language) {
         0 => Reply::call("delegate", json!({"tasks": [{"id": "one", "agent": "scripted", "task": task}]})),
         _ => Reply::text(request.last_result()),
     });
-    let (server, receiver) = (echoing(), ToolServer::start(|_| ToolReply::text("")));
-    let project = project(&server).with_model(&model).with_env("OTEL_EXPORTER_OTLP_ENDPOINT", receiver.url());
+    let (server, collector) = (echoing(), Collector::http());
+    let project = collector.collect_from(project(&server).with_model(&model));
     let mut cluster = language.serve_project(project).await;
     until("the tools to be announced", async || {
         let tools: Vec<muster_proto::api::Tool> = cluster.api.get("/v1/tools").await.json();
@@ -61,22 +59,22 @@ async fn a_sub_agent_and_its_call_are_in_the_goals_trace(language: Language) {
     cluster.coordinators[0].terminate().await.success();
 
     assert!(goal.output.as_ref().unwrap().contains("found"), "{goal:#?}");
-    let sent = receiver.calls_to("v1/traces").into_iter().map(|call| TracesData::decode(call.body.clone()).unwrap());
-    let scopes = sent.flat_map(|data| data.resource_spans).flat_map(|batch| batch.scope_spans);
-    let spans: Vec<Span> = scopes.flat_map(|scope| scope.spans).collect();
-    assert!(spans.iter().all(|span| hex::encode(&span.trace_id) == goal.trace_id));
-    let name_of = |id: &str| &spans.iter().find(|span| hex::encode(&span.span_id) == id).expect("an orphan").name;
-    let children = spans.iter().filter(|span| !span.parent_span_id.is_empty());
-    let mut edges: Vec<_> =
-        children.map(|span| format!("{} > {}", name_of(&hex::encode(&span.parent_span_id)), span.name)).collect();
-    edges.sort();
-    let expected = [
-        ("invoke_agent coordinator > chat mock", 2),
-        ("invoke_agent coordinator > invoke_agent scripted", 1),
+    let mut spans = collector.spans();
+    assert!(spans.iter().all(|span| span.trace == goal.trace_id));
+    // Their names end in the pool's.
+    for span in spans.iter_mut().filter(|span| span.attributes["messaging.system"] == "nats") {
+        span.name.truncate(span.name.rfind('.').unwrap());
+    }
+    let edges = edges(&spans);
+    for (edge, count) in [
+        ("invoke_agent coordinator", 1),
+        ("execute_tool delegate > invoke_agent scripted", 1),
         ("invoke_agent scripted > chat scripted", 2),
+        ("chat scripted > process tasks.agent.scripted", 2),
         ("invoke_agent scripted > execute_tool look", 1),
-    ];
-    assert_eq!(edges, expected.map(|(edge, count)| vec![edge; count]).concat());
-    let traceparent = server.calls()[0].headers["traceparent"].to_str().unwrap().to_owned();
-    assert_eq!(name_of(traceparent.split('-').nth(2).unwrap()), "execute_tool look");
+        ("execute_tool look > process tasks.tool.look", 1),
+    ] {
+        assert_eq!(edges.get(edge), Some(&count), "{edge} in {edges:#?}");
+    }
+    assert_eq!(named_in(&spans, server.calls()[0].headers["traceparent"].to_str().unwrap()), "execute_tool look");
 }

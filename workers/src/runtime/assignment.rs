@@ -3,7 +3,7 @@
 use std::panic::AssertUnwindSafe;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::FutureExt;
 use muster_bus::subjects::Route;
@@ -12,12 +12,11 @@ use muster_proto::{
     AttemptId, Claim, EffectClass, Failure, FailureKind, Holder, Prompt, Report, Ruling, Standing, Task, ToolOutput,
     ToolWork, TurnWork, name_of, report::Kind, ruling::Work,
 };
-use muster_telemetry::{self as telemetry, SpanRef};
+use muster_telemetry::{Scope, SpanRef};
 use prost::Message;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
 
 use super::histories::History;
 use super::{Worker, lock, text};
@@ -56,6 +55,7 @@ pub(super) struct Run<'a> {
     holder: Holder,
     /// Until an owner has ruled, the queue must be able to deliver the task again.
     delivery: Option<Acknowledge>,
+    is_from_queue: bool,
     serial: u64,
     recalled: CancellationToken,
 }
@@ -71,6 +71,7 @@ impl<'a> Run<'a> {
             worker,
             assignment,
             holder,
+            is_from_queue: delivery.is_some(),
             delivery,
             serial: worker.next_ticket(),
             recalled: CancellationToken::new(),
@@ -130,7 +131,7 @@ impl<'a> Run<'a> {
     async fn execute(&mut self, job: Job, first_heartbeat: Duration) -> Option<Kind> {
         // A write that has its permit runs to its end, whatever happens: only then is its outcome known.
         let is_write = matches!(&job, Job::Tool(work) if work.effect() == EffectClass::Write);
-        let work = perform(self.worker, job, self.assignment.clone());
+        let work = perform(self.worker, job, self.assignment.clone(), self.is_from_queue);
         let recalled = self.recalled.clone();
         let unwanted = async {
             sleep(first_heartbeat).await;
@@ -216,13 +217,9 @@ fn complete(work: TurnWork, cached: History) -> (Prompt, History) {
     (prompt, history)
 }
 
-async fn perform(worker: &Worker, job: Job, assignment: Assignment) -> Kind {
-    let Assignment { ref id, parent, .. } = assignment;
-    let span = match &job {
-        Job::Tool(work) => telemetry::tool_span(parent, &id.goal, &work.tool, &work.idempotency_key),
-        Job::Turn(_) => telemetry::model_span(parent, &id.goal),
-        Job::Notice { .. } => tracing::Span::none(),
-    };
+async fn perform(worker: &Worker, job: Job, assignment: Assignment, is_from_queue: bool) -> Kind {
+    let scope = Scope::new(&assignment.id.goal, assignment.parent);
+    let began = (is_from_queue && muster_telemetry::is_tracing()).then(SystemTime::now);
     let work = async {
         match job {
             Job::Tool(work) => worker.executor.call_tool(work).await.map(Kind::Output),
@@ -232,15 +229,12 @@ async fn perform(worker: &Worker, job: Job, assignment: Assignment) -> Kind {
             }
         }
     };
-    let result = AssertUnwindSafe(work.instrument(span.clone())).catch_unwind().await;
+    let result = scope.clone().around(AssertUnwindSafe(work).catch_unwind()).await;
     let result =
         result.unwrap_or_else(|_| Err(Failure::new(FailureKind::Uncertain, "The worker failed while running it.")));
-    match &result {
-        Ok(Kind::Decision(decision)) => {
-            decision.tokens.iter().for_each(|used| telemetry::record_tokens(&span, used.input, used.output))
-        }
-        Err(failure) => telemetry::record_failure(&span, &name_of(failure.kind())),
-        Ok(_) => {}
+    if let Some(span) = began.and_then(|began| scope.process_span(&assignment.route.tasks(), began)) {
+        let failure = result.as_ref().err().map(|failure| name_of(failure.kind()));
+        span.count("muster.attempt", assignment.id.attempt.into()).failed(failure.as_deref()).emit();
     }
     result.unwrap_or_else(Kind::Failure)
 }

@@ -10,7 +10,6 @@ use muster_proto::{Decision, Failure, FailureKind, Prompt, ToolOutput, ToolWork}
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
-use tracing::Instrument;
 
 use super::settings::SLOTS;
 use super::{Call, Error, Result, Service, StartError, Turn, Worker};
@@ -52,7 +51,7 @@ impl Functions {
     }
 
     async fn run<T: Send + 'static>(&self, service: &Service, work: BoxFuture<'static, Result<T>>) -> Result<T> {
-        let task = AbortOnDropHandle::new(self.runtime.spawn(work.in_current_span()));
+        let task = AbortOnDropHandle::new(self.runtime.spawn(muster_telemetry::in_current_scope(work)));
         match tokio::time::timeout(service.timeout, task).await {
             Ok(ended) => ended?,
             Err(_) => Err(Error::uncertain(format!("`{}` timed out after {:?}.", service.name, service.timeout))),
@@ -86,7 +85,6 @@ impl Executor for Functions {
     async fn take_turn(&self, prompt: Prompt, _: &OnText<'_>) -> Result<Decision, Failure> {
         let agent = self.worker.agents.iter().find(|agent| agent.service.name == prompt.model);
         let agent = agent.ok_or_else(|| not_served(&prompt.model))?;
-        muster_telemetry::record_model("external", &prompt.model);
         let result = self.run(&agent.service, (agent.function)(Turn::new(prompt))).await;
         result.map_err(|error| match error.into_failure(&agent.service.name, str::to_owned) {
             // Such a turn would be taken again and again, with all that the agent does out of Muster's sight.

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any, Literal
 
-from opentelemetry.context import Context
-from opentelemetry.trace import Span, SpanKind
 from pydantic_core import to_json
 
 from . import _tracing
@@ -92,15 +90,6 @@ class Agent(Service):
     kind = "agent"
     # An uncertain turn would be taken again and again, with all that the agent does out of Muster's sight.
     unexpected = wire.FAILURE_KIND_PERMANENT
-
-    def start_span(self, work: wire.Ruling, goal: str, parent: Context) -> Span:
-        attributes = {
-            "gen_ai.operation.name": "chat",
-            "gen_ai.conversation.id": goal,
-            "gen_ai.provider.name": "external",
-            "gen_ai.request.model": self.name,
-        }
-        return _tracing.tracer.start_span(f"chat {self.name}", parent, SpanKind.CLIENT, attributes)
 
     def run(self, work: wire.Ruling, execution: Execution) -> wire.Report:
         turn = Turn(

@@ -83,14 +83,15 @@ class Attempt:
     ) -> wire.Report | None:
         """Gives nothing if the attempt was recalled."""
         service, outcome = self._service, Future[wire.Report]()
-        span = service.start_span(work, self.id.goal, _tracing.parent_in(self._delivery.headers or {}))
+        task = _tracing.span_named_in(self._delivery.headers or {})
+        span = _tracing.start_processing(task, self.id.goal, f"tasks.{service.route}", self.id.attempt)
         ended = asyncio.wrap_future(outcome)
         # A blocking function cannot be stopped, so it keeps its slot until it returns.
         ended.add_done_callback(lambda _: free_slot())
         outcome.set_running_or_notify_cancel()
         try:
             threading.Thread(
-                target=lambda: outcome.set_result(service.perform(work, execution, span)), daemon=True
+                target=lambda: outcome.set_result(service.perform(work, execution, task)), daemon=True
             ).start()
         except RuntimeError:
             outcome.set_result(failure(wire.FAILURE_KIND_UNAVAILABLE, "The worker cannot start another thread."))

@@ -10,7 +10,6 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from opentelemetry.context import Context
 from opentelemetry.trace import Span, StatusCode
 from pydantic_core import from_json
 
@@ -93,9 +92,6 @@ class Service(ABC):
     def offer(self) -> str | None:
         """What it announces of itself, as JSON."""
         return None
-
-    @abstractmethod
-    def start_span(self, work: wire.Ruling, goal: str, parent: Context) -> Span: ...
 
     @abstractmethod
     def run(self, work: wire.Ruling, execution: Execution) -> wire.Report: ...

@@ -6,8 +6,6 @@ import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, get_type_hints
 
-from opentelemetry.context import Context
-from opentelemetry.trace import Span
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
 
@@ -108,15 +106,6 @@ class Tool(Service):
 
     def offer(self) -> str:
         return self._offer
-
-    def start_span(self, work: wire.Ruling, goal: str, parent: Context) -> Span:
-        attributes = {
-            "gen_ai.operation.name": "execute_tool",
-            "gen_ai.conversation.id": goal,
-            "gen_ai.tool.name": self.name,
-            "gen_ai.tool.call.id": work.tool.idempotency_key,
-        }
-        return _tracing.tracer.start_span(f"execute_tool {self.name}", parent, attributes=attributes)
 
     def run(self, work: wire.Ruling, execution: Execution) -> wire.Report:
         if work.tool.discover:

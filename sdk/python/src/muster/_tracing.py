@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 
 from opentelemetry import trace
-from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
 from ._settings import variable
@@ -31,8 +30,23 @@ def export_if_asked() -> None:
     trace.set_tracer_provider(provider)
 
 
-def parent_in(headers: Mapping[str, str]) -> Context:
-    return _propagator.extract(headers)
+def span_named_in(headers: Mapping[str, str]) -> trace.Span:
+    """The span of a task's call or turn, which its coordinator exports."""
+    return trace.get_current_span(_propagator.extract(headers))
+
+
+def start_processing(task: trace.Span, goal: str, destination: str, attempt: int) -> trace.Span:
+    """A killed worker loses this span, so nothing may hang beneath it."""
+    attributes: dict[str, str | int] = {
+        "gen_ai.conversation.id": goal,
+        "messaging.system": "nats",
+        "messaging.destination.name": destination,
+        "messaging.operation.type": "process",
+        "messaging.operation.name": "process",
+        "muster.attempt": attempt,
+    }
+    parent = trace.set_span_in_context(task)
+    return tracer.start_span(f"process {destination}", parent, trace.SpanKind.CONSUMER, attributes)
 
 
 def within(span: trace.Span) -> AbstractContextManager[trace.Span]:

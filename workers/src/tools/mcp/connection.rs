@@ -244,7 +244,11 @@ impl Connection {
         let request = ClientRequest::CustomRequest(CustomRequest::new(method, Some(params)));
         let queued = self.service.send_cancellable_request(request, PeerRequestOptions::no_options().with_meta(meta));
         match timeout_at(deadline, queued).await {
-            Ok(Ok(handle)) => Ok(Call { connection: self, id: handle.id.clone(), handle: Some(handle), deadline }),
+            Ok(Ok(handle)) => {
+                muster_telemetry::note("mcp.method.name", method);
+                muster_telemetry::note("jsonrpc.request.id", &handle.id);
+                Ok(Call { connection: self, id: handle.id.clone(), handle: Some(handle), deadline })
+            }
             _ => {
                 let message = with_words("the server went away before the call".to_owned(), &self.stop().await);
                 Err(Fault::Failed(Failure::new(FailureKind::Unreachable, message)))
