@@ -5,6 +5,7 @@ import type { Attempt, Goal, Task } from "../api/types";
 import { RequestCard } from "../inbox/RequestCard";
 import { clock, date, dollars, duration, exact, words } from "../lib/format";
 import { useAction, useLoad } from "../lib/hooks";
+import { parseExactly } from "../lib/json";
 import { goalLink } from "../lib/route";
 import { Content, MAX_SHOWN } from "../ui/Content";
 import { Icon, IconButton } from "../ui/Icon";
@@ -85,7 +86,9 @@ export function Step({ goal, task, tree, now, select }: Steps & { goal: Goal; ta
       {task.kind === "turn" ? (
         <details onToggle={(event) => showPrompt(event.currentTarget.open)}>
           <summary>Input: the request to the model</summary>
-          {showsPrompt && <Whole title="Prompt" path={`${path}/prompt`} start="" version={task.attempts} />}
+          {showsPrompt && (
+            <Whole title="Prompt" path={`${path}/prompt`} start="" version={task.attempts} arrange={toolsLast} />
+          )}
         </details>
       ) : (
         <Whole
@@ -168,10 +171,26 @@ async function readStart(path: string, signal: AbortSignal): Promise<string> {
   return text;
 }
 
+/** The schemas of the tools would bury the messages. The download is the request as it was sent. */
+function toolsLast(prompt: string): string {
+  if (prompt.length > MAX_SHOWN) return prompt;
+  const { tools, ...rest } = parseExactly(prompt) as { tools?: unknown };
+  return JSON.stringify({ ...rest, tools });
+}
+
 /** A whole input or output. Until it comes, its start stands in. */
-export function Whole(props: { title: string; path: string; start: string; version?: unknown; prose?: boolean }) {
+export function Whole(props: {
+  title: string;
+  path: string;
+  start: string;
+  version?: unknown;
+  prose?: boolean;
+  arrange?: (text: string) => string;
+}) {
   const { title, path } = props;
-  const { data = props.start, error } = useLoad(`${path} ${props.version}`, (signal) => readStart(path, signal));
+  const { data = props.start, error } = useLoad(`${path} ${props.version}`, (signal) =>
+    readStart(path, signal).then(props.arrange),
+  );
   const action = useAction();
   return (
     <section aria-label={title}>
