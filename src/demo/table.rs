@@ -94,7 +94,7 @@ pub(super) fn some_of(names: &[String]) -> String {
 fn grouped(number: &str) -> String {
     let (mut text, first) = (number.to_owned(), usize::from(number.starts_with('-')));
     let end = number.find('.').unwrap_or(number.len());
-    for place in (first + 1..end).rev().filter(|place| (end - place) % 3 == 0) {
+    for place in (first + 1..end).rev().filter(|place| (end - place).is_multiple_of(3)) {
         text.insert(place, ',');
     }
     text
