@@ -29,10 +29,12 @@ pub use command::CommandSettings;
 pub use documents::DocumentsSettings;
 pub use fetch::FetchSettings;
 pub use files::FilesSettings;
-pub use sandbox::SandboxSettings;
-pub use http::{BodyFormat, Carrier, Credential, HttpSettings, Operation, Parameter, Pattern, Payload, Piece, Scheme, Style};
+pub use http::{
+    BodyFormat, Carrier, Credential, HttpSettings, Operation, Parameter, Pattern, Payload, Piece, Scheme, Style,
+};
 pub use mail::{MailSettings, MailTls};
 pub use mcp::{McpSettings, McpTransport};
+pub use sandbox::SandboxSettings;
 pub use search::{SearchApi, SearchSettings};
 pub use sql::{PostgresSettings, SqlSettings};
 pub(crate) use toolbox::Toolbox;

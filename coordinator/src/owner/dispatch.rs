@@ -138,8 +138,7 @@ fn send(tenure: &Tenure, goal: &Goal, attempt: Attempt<'_>, start_by_ms: u64) {
 
 fn run_here(tenure: &Arc<Tenure>, goal: &Goal, key: AttemptKey) {
     let Some((attempt, work)) = goal.attempt(key).zip(goal.work(key)) else { return };
-    let assignment =
-        Assignment { id: attempt_id(goal, key), route: route(attempt), parent: task_span(goal, attempt) };
+    let assignment = Assignment { id: attempt_id(goal, key), route: route(attempt), parent: task_span(goal, attempt) };
     let job = match work {
         Work::Turn(mut prompt) if has_images(&prompt) => {
             let this = tenure.clone();

@@ -9,5 +9,5 @@ mod openapi;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod sql;
-mod workspace;
 mod web;
+mod workspace;

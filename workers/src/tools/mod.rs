@@ -80,7 +80,8 @@ fn timed_out(timeout: Duration) -> Failure {
 }
 
 fn too_large(what: &str, limit: usize) -> Failure {
-    let limit = if limit.is_multiple_of(1 << 20) { format!("{} MiB", limit >> 20) } else { format!("{} KiB", limit >> 10) };
+    let limit =
+        if limit.is_multiple_of(1 << 20) { format!("{} MiB", limit >> 20) } else { format!("{} KiB", limit >> 10) };
     uncertain(format!("the tool ran, but {what} is over the limit of {limit}"))
 }
 
