@@ -216,6 +216,7 @@ impl Stepper<'_> {
                 "`{}` took {DEFAULT_OWN_TURNS} turns, the most that an agent takes unless `limits.turns` is set.",
                 self.goal.node(holder).name
             ),
+            StopReason::TurnLimit if turns == Some(1) => format!("{who} reached its limit of 1 turn."),
             StopReason::TurnLimit => format!("{who} reached its limit of {} turns.", turns.unwrap_or_default()),
             StopReason::TokenLimit => format!(
                 "{who} has used {} of its {} tokens, and the next turn could need more than the rest.",

@@ -24,6 +24,8 @@ pub static DEFINITIONS: LazyLock<Arc<Definitions>> = LazyLock::new(|| {
         base_url = "http://model.invalid"
         model = "scripted"
         max_output_tokens = 200
+        # The script cannot go on from a summary.
+        context_tokens = 10_000_000
         [agents.coordinator]
         tools = ["look", "save", "pay", "refund"]
         agents = ["helper"]
