@@ -94,7 +94,10 @@ async fn a_write_does_not_start_without_its_permit(language: Language) {
 /// The test plays an owner that takes longer over each claim than a worker waits at first.
 async fn work_that_is_always_slow_to_come_still_comes(language: Language) {
     let server = echoing();
-    let mut cluster = Cluster::sized(project(&server), 1, 1, 0).await;
+    let project = project(&server);
+    // Without a schema the queued task would be a discovery, which a quick worker starts with no claim.
+    project.write("muster.toml", project.read("muster.toml").replace("pay = { ", "pay = { parameters = {}, "));
+    let mut cluster = Cluster::sized(project, 1, 1, 0).await;
     cluster.api.submit(relay("pay", "paid")).await;
     let backlog = async || cluster.nats.jetstream("CONSUMER.INFO.muster_tasks.tool-pay", Value::Null).await;
     until("a task to be queued", async || backlog().await["num_pending"].as_u64() >= Some(1)).await;
