@@ -53,6 +53,10 @@ class Client:
         self.connection.request(method, path, data, {"Authorization": f"Bearer {self.token}"})
         response = self.connection.getresponse()
         reply = response.read()
+        if response.status == 429:
+            # Goals are accepted faster than they are filed away, until the coordinator pushes back.
+            time.sleep(int(response.headers["Retry-After"]))
+            return self.call(path, body)
         if response.status != 200:
             raise http.client.HTTPException(f"{path}: {response.status} {reply!r}")
         return reply
