@@ -14,11 +14,25 @@ const CONFIRM_AFTER: Duration = Duration::from_millis(20);
 /// In a cluster, a process whose server died is on its way to another.
 const CONFIRM_AFTER_IN_A_CLUSTER: Duration = Duration::from_millis(350);
 
+/// A question that is on its way when the process dies gets no answer at all, so one that is slow is asked again.
+async fn probe(bus: &Bus, subject: &str) -> Result<Bytes, RequestError> {
+    let ask = |delay: Duration| async move {
+        sleep(delay).await;
+        bus.request(subject, Bytes::new(), PROBE_TIMEOUT - delay).await
+    };
+    tokio::select! {
+        biased;
+        answer = bus.request(subject, Bytes::new(), PROBE_TIMEOUT) => answer,
+        answer = ask(PROBE_INTERVAL) => answer,
+        answer = ask(2 * PROBE_INTERVAL) => answer,
+    }
+}
+
 /// Returns once the process that answers on `subject` is dead or frozen.
 pub(crate) async fn until_gone(bus: &Bus, subject: &str) {
     let (mut absent, mut silent) = (false, 0);
     loop {
-        let answer = bus.request(subject, Bytes::new(), PROBE_TIMEOUT).await;
+        let answer = probe(bus, subject).await;
         (absent, silent) = match answer {
             _ if !bus.is_steady() => (false, 0),
             Ok(_) => (false, 0),
