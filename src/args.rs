@@ -46,6 +46,11 @@ pub(crate) struct Options {
     /// Use this NATS server, or these with commas between, and start none
     #[arg(long, global = true, env = "MUSTER_NATS", hide_env_values = true, value_name = "URL")]
     pub(crate) nats: Option<String>,
+    #[command(flatten)]
+    pub(crate) nats_files: NatsFileArgs,
+    /// At the start, keep trying for this long to connect to NATS
+    #[arg(long, global = true, env = "MUSTER_WAIT_FOR_NATS", value_name = "TIME", value_parser = duration)]
+    pub(crate) wait_for_nats: Option<Duration>,
     /// Keeps apart the deployments that share a NATS
     #[arg(long, global = true, env = "MUSTER_NAMESPACE", default_value = DEFAULT_NAMESPACE, value_name = "NAME")]
     pub(crate) namespace: String,
@@ -61,6 +66,25 @@ pub(crate) struct Options {
     /// Print JSON on stdout, and ask nothing
     #[arg(long, global = true, env = "MUSTER_JSON", value_parser = clap::builder::FalseyValueParser::new())]
     pub(crate) json: bool,
+}
+
+#[derive(Args, Clone)]
+pub(crate) struct NatsFileArgs {
+    /// Use TLS with NATS, and trust only the authorities in this file
+    #[arg(long, global = true, env = "MUSTER_NATS_CA", value_name = "FILE", hide_short_help = true)]
+    pub(crate) nats_ca: Option<PathBuf>,
+    /// A certificate to show to NATS
+    #[arg(long, global = true, env = "MUSTER_NATS_CERT", value_name = "FILE", hide_short_help = true)]
+    pub(crate) nats_cert: Option<PathBuf>,
+    /// That certificate's private key
+    #[arg(long, global = true, env = "MUSTER_NATS_KEY", value_name = "FILE", hide_short_help = true)]
+    pub(crate) nats_key: Option<PathBuf>,
+    /// A NATS credentials file
+    #[arg(long, global = true, env = "MUSTER_NATS_CREDS", value_name = "FILE", hide_short_help = true)]
+    pub(crate) nats_creds: Option<PathBuf>,
+    /// A file with a NATS user's NKey seed
+    #[arg(long, global = true, env = "MUSTER_NATS_NKEY", value_name = "FILE", hide_short_help = true)]
+    pub(crate) nats_nkey: Option<PathBuf>,
 }
 
 impl Options {
@@ -229,6 +253,27 @@ pub(crate) enum Command {
         /// The file to read
         file: PathBuf,
     },
+    /// Check NATS, models, tools, workers and the collector, and say how to fix each fault
+    Doctor(DoctorArgs),
+    /// Print the least NATS permissions that a coordinator needs, or a worker
+    Permissions {
+        /// For a worker of this pool; may be repeated
+        #[arg(long = "pool", env = "MUSTER_POOL", value_delimiter = ',', value_name = "NAME")]
+        pools: Vec<String>,
+        /// For a worker of every pool of the project
+        #[arg(long)]
+        all_pools: bool,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct DoctorArgs {
+    /// Check this machine as a worker of this pool, and not as a coordinator; may be repeated
+    #[arg(long = "pool", env = "MUSTER_POOL", value_delimiter = ',', value_name = "NAME")]
+    pub(crate) pools: Vec<String>,
+    /// Each NATS server's monitoring address, which alone shows fsync and disk space; may be repeated
+    #[arg(long = "nats-monitor", env = "MUSTER_NATS_MONITOR", value_delimiter = ',', value_name = "URL")]
+    pub(crate) monitors: Vec<muster_config::Url>,
 }
 
 #[derive(Subcommand)]
@@ -262,6 +307,7 @@ impl Command {
             Self::Coordinator { .. } => ("muster-coordinator", SERVER),
             Self::Worker { .. } => ("muster-worker", SERVER),
             Self::Up { .. } => ("muster", SERVER),
+            Self::Doctor(_) => ("muster", "error"),
             // Log lines would tear the live tree, which shows the same faults.
             _ if crate::terminal::screen::can_draw() => ("muster", "error"),
             _ => ("muster", "warn"),
@@ -287,6 +333,9 @@ pub(crate) struct WorkerArgs {
     /// How many tasks run at once
     #[arg(long, env = "MUSTER_SLOTS", default_value_t = DEFAULT_SLOTS, value_name = "N", value_parser = positive())]
     pub(crate) slots: u32,
+    /// Answer /healthz and /readyz for the worker at this address
+    #[arg(long, env = "MUSTER_HEALTH_LISTEN", value_name = "HOST:PORT")]
+    pub(crate) health_listen: Option<String>,
 }
 
 #[derive(Args)]

@@ -41,6 +41,10 @@ impl Definitions {
         self.agents.get_key_value(DEFAULT_AGENT).map(|(name, _)| name).or(only).map(String::as_str)
     }
 
+    pub fn exposes(&self, name: &str) -> bool {
+        self.agents.get(name).is_some_and(|agent| agent.expose.unwrap_or(self.default_agent() == Some(name)))
+    }
+
     /// The pool of each tool and agent, with repeats.
     pub fn pools(&self) -> impl Iterator<Item = &str> {
         let agents = self.agents.values().map(|agent| agent.pool.as_str());
@@ -124,6 +128,9 @@ pub struct Agent {
     /// Its answer must be JSON that fits.
     pub output_schema: Option<Schema>,
     pub done_when: Option<DoneWhen>,
+    /// Whether other agents may call it over MCP and A2A. If unset, only if it is the default agent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expose: Option<bool>,
     pub behaviour: Behaviour,
 }
 
@@ -138,6 +145,7 @@ impl Agent {
             caps,
             output_schema: None,
             done_when: None,
+            expose: None,
             behaviour,
         }
     }
@@ -147,6 +155,15 @@ impl Agent {
         match &self.behaviour {
             Behaviour::Model(agent) => agent.tools.iter().map(String::as_str).collect(),
             Behaviour::Workflow(workflow) => workflow.steps.iter().filter_map(Step::tool).collect(),
+        }
+    }
+
+    /// Whether [`Self::tools`] covers `tool`.
+    pub fn lists(&self, tool: &str) -> bool {
+        let covers = |item: &str| names_tool(item, tool);
+        match &self.behaviour {
+            Behaviour::Model(agent) => agent.tools.iter().any(|item| covers(item)),
+            Behaviour::Workflow(workflow) => workflow.steps.iter().filter_map(Step::tool).any(covers),
         }
     }
 

@@ -3,10 +3,12 @@
 //! It does no I/O and reads no clock. A driver gives a [`Goal`] an input and the time, stores the entry of the
 //! [`Step`] that comes back, and then carries out its effects. [`Goal::replay`] rebuilds a goal from those entries.
 
+mod approvers;
 pub mod builtins;
 mod decide;
 pub mod definitions;
 mod expression;
+mod facts;
 pub mod graph;
 mod pattern;
 mod quota;
@@ -20,9 +22,11 @@ pub mod tools;
 pub mod variables;
 mod view;
 
+pub use approvers::Actor;
 pub use decide::{AttemptKey, Context, Edit, Effect, Finding, Input, Outage, Outages, Output, Refusal, Step};
 pub use definitions::Definitions;
 pub use expression::Expression;
+pub use facts::Facts;
 pub use pattern::Pattern;
 pub use quota::Quota;
 pub use schema::Schema;

@@ -1,3 +1,4 @@
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -18,10 +19,19 @@ impl Schema {
         &self.source
     }
 
-    /// Checks a text that is JSON or, where a string is wanted, plain text.
-    pub(crate) fn read(&self, text: &str) -> Result<(), String> {
-        let as_json = serde_json::from_str(text).map_err(|fault| format!("it is not JSON ({fault})"));
-        as_json.and_then(|value| self.check(&value)).or_else(|fault| self.check(&text.into()).map_err(|_| fault))
+    /// Checks a text that is JSON or, where a string is wanted, plain text. Gives a string without its quotes.
+    pub(crate) fn read<'t>(&self, text: &'t str) -> Result<Cow<'t, str>, String> {
+        let fault = match serde_json::from_str(text) {
+            Ok(value) => match (self.check(&value), value) {
+                (Ok(()), Value::String(text)) => return Ok(text.into()),
+                (Ok(()), _) => return Ok(text.into()),
+                (Err(fault), _) => fault,
+            },
+            Err(fault) => format!("it is not JSON ({fault})"),
+        };
+        // A schema that names no type takes these too, and would take any prose.
+        let is_typeless = [Value::Null, Value::Bool(true)].iter().all(|other| self.validator.is_valid(other));
+        if !is_typeless && self.validator.is_valid(&text.into()) { Ok(text.into()) } else { Err(fault) }
     }
 
     /// The error names the first few faults and their places.
@@ -55,5 +65,29 @@ impl TryFrom<Value> for Schema {
 impl From<Schema> for Value {
     fn from(schema: Schema) -> Self {
         Arc::unwrap_or_clone(schema.source)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn plain_text_passes_only_where_a_string_is_wanted() {
+        for (schema, text, read) in [
+            (json!({"required": ["usd"]}), "Sorry, no price.", None),
+            (json!({"required": ["usd"]}), "{}", None),
+            (json!({"required": ["usd"]}), r#"{"usd": 3}"#, Some(r#"{"usd": 3}"#)),
+            (json!({"type": "string"}), r#""quoted""#, Some("quoted")),
+            (json!({"type": "string"}), "12", Some("12")),
+            (json!({"enum": ["yes", "no"]}), "yes", Some("yes")),
+            (json!({"enum": ["yes", "no"]}), "maybe", None),
+            (json!({"type": ["string", "null"]}), "plain", Some("plain")),
+            (json!({"anyOf": [{"type": "string"}, {"type": "null"}]}), "plain", Some("plain")),
+        ] {
+            assert_eq!(Schema::try_from(schema.clone()).unwrap().read(text).ok().as_deref(), read, "{schema} {text}");
+        }
     }
 }

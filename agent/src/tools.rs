@@ -4,7 +4,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 use muster_proto::EffectClass;
-use muster_proto::limits::{MAX_NAME_BYTES, is_name};
+use muster_proto::limits::{MAX_NAME_BYTES, MAX_OFFER_BYTES, is_name};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -24,6 +24,12 @@ pub struct Tool {
     pub approval: Condition,
     /// How long an approval stays open.
     pub approval_timeout_ms: Option<u64>,
+    /// Who may settle its approvals and unknown outcomes; if empty, anyone with the role.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approvers: Vec<String>,
+    /// Whether those who gave the goal its instructions may not.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exclude_submitter: bool,
     /// Further attempts after a passing fault, if the effect class allows any.
     pub retries: u32,
     /// Whether its results may hold text from outsiders.
@@ -82,6 +88,8 @@ pub struct Poll {
     /// These two see [`crate::variables::POLLED`].
     pub done: Expression,
     pub failed: Option<Expression>,
+    /// The tool that stops the job. It gets the same arguments as a poll.
+    pub cancel: Option<String>,
 }
 
 /// What a tool says of itself.
@@ -107,6 +115,15 @@ pub struct Offer {
     pub tools: Vec<Offered>,
 }
 
+impl Offer {
+    pub fn read(json: &[u8]) -> Result<Self, String> {
+        if json.len() > MAX_OFFER_BYTES {
+            return Err(format!("the list is over {} MiB", MAX_OFFER_BYTES >> 20));
+        }
+        serde_json::from_slice(json).map_err(|fault| format!("the worker's answer is not a list of tools: {fault}"))
+    }
+}
+
 /// What the project says of a tool. It beats what the tool says.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Overrides {
@@ -116,6 +133,8 @@ pub struct Overrides {
     pub effect: Option<EffectClass>,
     pub approval: Option<Condition>,
     pub approval_timeout_ms: Option<u64>,
+    pub approvers: Option<Vec<String>>,
+    pub exclude_submitter: Option<bool>,
     pub retries: Option<u32>,
     pub untrusted: Option<bool>,
     pub rate: Option<Rate>,
@@ -197,6 +216,8 @@ impl Source {
                 .setting(member, |set| set.approval.clone())
                 .unwrap_or(Condition::Fixed(effect != EffectClass::Read)),
             approval_timeout_ms: self.setting(member, |set| set.approval_timeout_ms),
+            approvers: self.setting(member, |set| set.approvers.clone()).unwrap_or_default(),
+            exclude_submitter: self.setting(member, |set| set.exclude_submitter).unwrap_or_default(),
             retries: self.setting(member, |set| set.retries).unwrap_or(DEFAULT_RETRIES),
             untrusted: self.setting(member, |set| set.untrusted).unwrap_or(offered.untrusted),
             rate: self.setting(member, |set| set.rate).unwrap_or_default(),
@@ -248,8 +269,8 @@ impl Definitions {
             }
         }
         let waits = tools.iter().filter_map(|tool| self.tools.get(*tool)?.wait.as_ref());
-        let polls =
-            waits.filter_map(|wait| if let Wait::Poll { poll, .. } = wait { Some(poll.tool.as_str()) } else { None });
+        let polls = waits.filter_map(|wait| if let Wait::Poll { poll, .. } = wait { Some(poll) } else { None });
+        let polls = polls.flat_map(|poll| [Some(poll.tool.as_str()), poll.cancel.as_deref()]).flatten();
         let all = tools.iter().copied().chain(polls);
         all.filter(|tool| self.awaits_offer(tool)).map(|tool| family_of(tool).to_owned()).collect()
     }

@@ -23,6 +23,8 @@ pub const DONE_WHEN: &[&str] =
     &["input", "output", "agent", "caller", "user", "variables", "now", "observations", "untrusted"];
 /// A workflow's steps and output.
 pub const STEP: &[&str] = &["input", "inputs", "files", "steps", "caller", "user", "variables", "now"];
+/// What a remote agent is sent: its task, and the results of the tasks that it comes after in a plan.
+pub const WHOLE_TASK: &str = "whole_task";
 /// A step with `for_each` sees these too, except in `for_each` itself.
 pub const ITEM: &[&str] = &["item", "index"];
 /// The arguments of a poll: those of the call that started the job, and what that call gave.

@@ -4,7 +4,7 @@
 pub const PARTITIONS: usize = 64;
 
 /// Stands for the pool of work that runs inside a coordinator. No real pool can have this name.
-const NO_POOL: &str = "~";
+pub(crate) const NO_POOL: &str = "~";
 
 pub(crate) const ROSTER: &str = "meta.roster";
 pub(crate) const ROSTER_CHANGED: &str = "notices.roster";
@@ -81,8 +81,9 @@ pub fn coordinator(member: &str) -> String {
     format!("coordinators.{member}")
 }
 
-pub fn worker(id: &str) -> String {
-    format!("workers.{id}")
+/// `pool` is empty for a coordinator's own worker.
+pub fn worker(pool: &str, id: &str) -> String {
+    format!("workers.{}.{id}", if pool.is_empty() { NO_POOL } else { pool })
 }
 
 /// Answered by every worker that serves the pool.
@@ -91,7 +92,7 @@ pub fn pool(name: &str) -> String {
 }
 
 /// Where a worker answers a roll call, which is any message but an empty one on its pool's subject.
-pub fn present(pool: &str, worker: &str) -> String {
+pub(crate) fn present(pool: &str, worker: &str) -> String {
     format!("present.{pool}.{worker}")
 }
 

@@ -8,9 +8,10 @@ use crate::document::{Node, Result, Table};
 use crate::expressions::{expression, sees};
 use crate::pools::{self, Membership};
 use crate::project::Known;
+use crate::tools::a2a;
 use crate::{prompts, rates, schemas, settings, workflow};
 
-const COMMON_KEYS: &[&str] = &["description", "limits", "caps", "output_schema", "done_when"];
+const COMMON_KEYS: &[&str] = &["description", "limits", "caps", "output_schema", "done_when", "expose"];
 const MODEL_KEYS: &[&str] = &[
     "instructions",
     "instructions_file",
@@ -29,9 +30,20 @@ const MODEL_KEYS: &[&str] = &[
 const WORKFLOW_KEYS: &[&str] = &["steps", "output"];
 const DEFAULT_MODEL: &str = "default";
 
+pub(crate) fn table(node: Node<'_>) -> Result<Table<'_>> {
+    let table = node.table(&[COMMON_KEYS, MODEL_KEYS, WORKFLOW_KEYS, a2a::KEYS].concat())?;
+    match table.get("a2a") {
+        Some(_) => table.refuse(&[MODEL_KEYS, WORKFLOW_KEYS].concat(), "is not for a remote agent")?,
+        None => table.refuse(a2a::KEYS, "is for a tool or a remote agent, and this agent has no `a2a`")?,
+    }
+    Ok(table)
+}
+
 pub(crate) fn read(node: Node<'_>, known: &Known<'_>, pools: &Membership) -> Result<Agent> {
-    let table = node.table(&[COMMON_KEYS, MODEL_KEYS, WORKFLOW_KEYS].concat())?;
-    let behaviour = if let Some(steps) = table.get("steps") {
+    let table = table(node)?;
+    let behaviour = if table.get("a2a").is_some() {
+        Behaviour::Workflow(a2a::workflow(node)?)
+    } else if let Some(steps) = table.get("steps") {
         table.refuse(MODEL_KEYS, "is for an agent with a model, and this one has `steps`")?;
         Behaviour::Workflow(workflow::read(steps, table.get("output"), known)?)
     } else {
@@ -47,6 +59,7 @@ pub(crate) fn read(node: Node<'_>, known: &Known<'_>, pools: &Membership) -> Res
         caps: table.optional("caps", rates::caps)?.unwrap_or_default(),
         output_schema: table.optional("output_schema", schemas::schema)?,
         done_when: table.optional("done_when", |node| done_when(node, known))?,
+        expose: table.optional("expose", Node::boolean)?,
         behaviour,
     })
 }

@@ -1,5 +1,6 @@
 //! Parses, checks and explains `muster.toml`. Loading reads no secret and calls nothing.
 
+pub mod access;
 mod agents;
 mod document;
 mod error;
@@ -54,6 +55,7 @@ pub struct Config {
     pub retention: Option<Duration>,
     /// A link to a trace in an outside backend, with `{trace_id}` in it.
     pub trace_url: Option<String>,
+    pub access: access::Access,
     pools: Vec<String>,
 }
 

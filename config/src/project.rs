@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 use crate::document::{Environment, Node, Result, Section, Source, Table};
 use crate::pools::{self, Membership};
 use crate::tools::Toolbox;
-use crate::{Config, ConfigError, WebhookSettings, agents, models, prompts, rules, secrets, settings};
+use crate::{Config, ConfigError, WebhookSettings, access, agents, models, prompts, rules, secrets, settings};
 
 const KEYS: &[&str] = &[
     "models",
@@ -25,6 +25,9 @@ const KEYS: &[&str] = &[
     "retention",
     "variables",
     "dashboard",
+    "access",
+    "oidc",
+    "api",
 ];
 
 /// What agents and rules may refer to.
@@ -71,7 +74,8 @@ fn read_sections(file: &Table<'_>) -> Result<Config> {
     let agent_pools = Membership::read(&pools, "agents", &agents)?;
 
     let (model_definitions, model_settings) = split(each(&models, models::read)?);
-    let known = Known { models, agents, tools: Toolbox::read(&tools, &servers, &tool_pools)? };
+    let tools = Toolbox::read(&tools, &servers, &tool_pools)?.with_remote_agents(&agents, &agent_pools)?;
+    let known = Known { models, agents, tools };
     let webhook = file.optional("webhook", webhook)?;
     let definitions = Definitions {
         models: model_definitions,
@@ -88,6 +92,7 @@ fn read_sections(file: &Table<'_>) -> Result<Config> {
         file.optional("retention", |node| settings::duration(node.table(&["ended"])?.required("ended")?))?;
     let callbacks = file.optional("callbacks", |node| settings::url(node.table(&["url"])?.required("url")?))?;
     let trace_url = file.optional("dashboard", |node| trace_url(node.table(&["trace_url"])?.required("trace_url")?))?;
+    let access = access::read(file, &known.agents)?;
     let (models, tools) = (model_settings, known.tools.settings);
     if definitions.agents.is_empty() && tools.is_empty() && models.is_empty() {
         return Err(file
@@ -104,6 +109,7 @@ fn read_sections(file: &Table<'_>) -> Result<Config> {
         callbacks,
         retention,
         trace_url,
+        access,
         pools: pools::names(&pools),
     })
 }

@@ -11,7 +11,6 @@ use muster_agent::Definitions;
 use muster_agent::tools::Offer;
 use muster_bus::subjects::{self, Route};
 use muster_bus::{Backoff, Bus, Shelf, StoreError, sha256};
-use muster_proto::limits::MAX_OFFER_BYTES;
 
 use crate::lock;
 
@@ -21,13 +20,26 @@ pub(crate) struct Version {
     pub(crate) hash: String,
 }
 
+/// An offer with the JSON that it came as, by which a repeat is known without being parsed.
+#[derive(Clone)]
+struct Received {
+    json: Bytes,
+    offer: Arc<Offer>,
+}
+
+impl PartialEq for Received {
+    fn eq(&self, other: &Self) -> bool {
+        self.json == other.json || self.offer == other.offer
+    }
+}
+
 pub(crate) struct Catalog {
     bus: Bus,
     /// As `muster.toml` has them.
     pub(crate) project: Arc<Definitions>,
     today: Mutex<Version>,
     /// The offers in today's version.
-    offers: tokio::sync::Mutex<BTreeMap<String, Offer>>,
+    offers: tokio::sync::Mutex<BTreeMap<String, Received>>,
     known: Mutex<BTreeMap<String, Arc<Definitions>>>,
 }
 
@@ -43,7 +55,7 @@ impl Catalog {
         let version = Version { hash: store(&bus, &project).await?, definitions: project.clone() };
         let known = Mutex::new(BTreeMap::from([(version.hash.clone(), project.clone())]));
         let catalog = Self { bus, project, today: Mutex::new(version), offers: Default::default(), known };
-        catalog.refresh().await.map(|()| catalog)
+        catalog.refresh(None).await.map(|()| catalog)
     }
 
     pub(crate) fn today(&self) -> Version {
@@ -70,28 +82,35 @@ impl Catalog {
     }
 
     /// Gives nothing for what is no offer, or is that of a server which the project has since replaced.
-    fn read(&self, source: &str, json: &[u8]) -> Option<Offer> {
-        let offer: Offer = serde_json::from_slice(json).ok().filter(|_| json.len() <= MAX_OFFER_BYTES)?;
-        (offer.fingerprint == self.project.sources.get(source)?.fingerprint).then_some(offer)
+    fn read(&self, source: &str, json: Bytes, before: Option<&Received>) -> Option<Received> {
+        if let Some(same) = before.filter(|before| before.json == json) {
+            return Some(same.clone());
+        }
+        let offer = Arc::new(Offer::read(&json).ok()?);
+        (offer.fingerprint == self.project.sources.get(source)?.fingerprint).then_some(Received { json, offer })
     }
 
     /// Keeps a worker's offer for all coordinators, and for when no worker runs.
     pub(crate) async fn take_offer(&self, source: &str, json: Bytes) -> Result<(), StoreError> {
-        match self.read(source, &json) {
-            Some(offer) if self.offers.lock().await.get(source) != Some(&offer) => {
-                self.bus.store_offer(source, &json).await?;
-                self.refresh().await
+        let before = self.offers.lock().await.get(source).cloned();
+        match self.read(source, json, before.as_ref()) {
+            Some(received) if before.as_ref() != Some(&received) => {
+                self.bus.store_offer(source, &received.json).await?;
+                self.refresh(Some((source, received))).await
             }
             _ => Ok(()),
         }
     }
 
-    async fn refresh(&self) -> Result<(), StoreError> {
+    /// Takes what is stored, which need not be the offer that this process has `just_stored`.
+    async fn refresh(&self, just_stored: Option<(&str, Received)>) -> Result<(), StoreError> {
         let mut known = self.offers.lock().await;
         let mut offers = known.clone();
         for source in self.project.sources.keys() {
+            let stored = just_stored.as_ref().filter(|(name, _)| name == source).map(|(_, received)| received);
+            let read = |json| Some((source.clone(), self.read(source, json, stored.or(known.get(source)))?));
             match self.bus.read_offer(source).await {
-                Ok(json) => offers.extend(json.and_then(|json| Some((source.clone(), self.read(source, &json)?)))),
+                Ok(json) => offers.extend(json.and_then(read)),
                 // The next offer replaces it.
                 Err(StoreError::Unreadable(fault)) => tracing::warn!("the tools of `{source}` cannot be read: {fault}"),
                 Err(fault) => return Err(fault),
@@ -99,7 +118,7 @@ impl Catalog {
         }
         if offers != *known {
             let mut definitions = Definitions::clone(&self.project);
-            for fault in offers.iter().flat_map(|(source, offer)| definitions.take_offer(source, offer)) {
+            for fault in offers.iter().flat_map(|(source, taken)| definitions.take_offer(source, &taken.offer)) {
                 tracing::warn!("{}", fault.escape_debug());
             }
             let version = Version { hash: self.add(&definitions).await?, definitions: Arc::new(definitions) };
@@ -124,7 +143,7 @@ impl Catalog {
                         .find(|(name, source)| Route::new(false, name, &source.pool).offers() == incoming.subject)
                     {
                         Some((name, _)) => self.take_offer(name, incoming.payload).await,
-                        None if incoming.subject == subjects::OFFERS_CHANGED => self.refresh().await,
+                        None if incoming.subject == subjects::OFFERS_CHANGED => self.refresh(None).await,
                         None => Ok(()),
                     };
                     if taken.is_ok() {

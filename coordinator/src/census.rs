@@ -7,24 +7,16 @@ use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::future::{join_all, try_join_all};
 use muster_agent::tools::Wait;
-use muster_bus::subjects;
+use muster_bus::{Presence, subjects};
 use muster_proto::api;
-use serde::Deserialize;
 
 use crate::protocol::Fault;
 use crate::tenure::Tenure;
-use crate::{Coordinator, listing, lock};
+use crate::{Caller, Coordinator, listing, lock};
 
 const ROLL_CALL_TIME: Duration = Duration::from_millis(300);
 const MEMBER_TIMEOUT: Duration = Duration::from_secs(1);
 const LOAD: &[u8] = b"load";
-
-/// What a worker may say in a roll call, of its whole process.
-#[derive(Default, Deserialize)]
-pub(crate) struct Presence {
-    slots: Option<u32>,
-    busy: Option<u32>,
-}
 
 /// A tenure's answer to another coordinator, which asks for its load or for its goals.
 pub(crate) fn answer(tenure: &Tenure, question: &[u8]) -> Bytes {
@@ -52,7 +44,7 @@ impl Coordinator {
             let tools: Vec<String> = tools.filter_map(held).collect();
             let agents: Vec<String> = agents.map(|(id, agent)| (id, &agent.pool)).filter_map(held).collect();
             let serving = present.remove(&name).unwrap_or_default();
-            for (id, &Presence { slots, busy }) in &serving {
+            for (id, &Presence { slots, busy, .. }) in &serving {
                 let new = || api::FleetWorker { id: id.clone(), slots, busy, ..api::FleetWorker::default() };
                 let worker = workers.entry(id.clone()).or_insert_with(new);
                 worker.pools.push(name.clone());
@@ -60,7 +52,9 @@ impl Coordinator {
                 worker.agents.extend_from_slice(&agents);
             }
             let unserved = backlog > 0 && serving.is_empty();
-            pools.push(api::Pool { name, tools, agents, workers: serving.into_keys().collect(), backlog, unserved });
+            let demand = backlog + serving.values().map(|worker| u64::from(worker.busy.unwrap_or(0))).sum::<u64>();
+            let workers = serving.into_keys().collect();
+            pools.push(api::Pool { name, tools, agents, workers, backlog, demand, unserved });
         }
         Ok(api::Fleet { coordinators, workers: workers.into_values().collect(), pools })
     }
@@ -89,28 +83,29 @@ impl Coordinator {
         &self,
         pools: BTreeSet<&str>,
     ) -> Result<BTreeMap<String, BTreeMap<String, Presence>>, Fault> {
-        let answers = self.node.bus.subscribe(&subjects::present("*", "*")).await?;
-        pools.iter().for_each(|pool| self.node.bus.publish(&subjects::pool(pool), Bytes::from_static(b"?")));
+        let answers = self.node.bus.roll_call(pools, b"?").await?;
         let mut answers = std::pin::pin!(answers.take_until(tokio::time::sleep(ROLL_CALL_TIME)));
         let mut workers = BTreeMap::<_, BTreeMap<_, _>>::new();
-        while let Some(answer) = answers.next().await {
-            if let [_, pool, worker] = answer.subject.split('.').collect::<Vec<_>>()[..] {
-                let presence = serde_json::from_slice(&answer.payload).unwrap_or_default();
-                workers.entry(pool.to_owned()).or_default().insert(worker.to_owned(), presence);
-            }
+        while let Some((pool, worker, presence)) = answers.next().await {
+            workers.entry(pool).or_default().insert(worker, presence);
         }
         Ok(workers)
     }
 
-    pub(crate) fn project(&self, caller: &str, trace_url: Option<String>) -> api::Project {
+    pub(crate) fn project(&self, caller: &Caller, trace_url: Option<String>) -> api::Project {
         let project = &self.node.catalog.project;
-        let agents = project.agents.iter();
+        let agents = project.agents.iter().filter(|(name, _)| caller.sees(name));
         api::Project {
             agents: agents
-                .map(|(name, agent)| api::Agent { name: name.clone(), description: agent.description.clone() })
+                .map(|(name, agent)| api::Agent {
+                    name: name.clone(),
+                    description: agent.description.clone(),
+                    exposed: project.exposes(name),
+                })
                 .collect(),
-            default_agent: project.default_agent().map(str::to_owned),
-            caller: caller.to_owned(),
+            default_agent: project.default_agent().filter(|name| caller.sees(name)).map(str::to_owned),
+            caller: caller.name.clone(),
+            roles: caller.roles(),
             trace_url,
             version: env!("CARGO_PKG_VERSION").to_owned(),
         }

@@ -47,24 +47,23 @@ pub(crate) struct Fleet {
 }
 
 impl Tenure {
-    pub(crate) fn watch_worker(self: &Arc<Self>, worker: &str) -> Arc<WorkerWatch> {
+    pub(crate) fn watch_worker(self: &Arc<Self>, pool: &str, worker: &str) -> Arc<WorkerWatch> {
         let mut workers = lock(&self.fleet.workers);
-        let watch = workers.entry(worker.to_owned()).or_insert_with(|| {
-            self.spawn(self.clone().keep_watching_worker(worker.to_owned()));
+        let watch = workers.entry(subjects::worker(pool, worker)).or_insert_with_key(|subject| {
+            self.spawn(self.clone().keep_watching_worker(subject.clone()));
             Arc::default()
         });
         watch.clone()
     }
 
-    async fn keep_watching_worker(self: Arc<Self>, worker: String) {
-        let subject = subjects::worker(&worker);
+    async fn keep_watching_worker(self: Arc<Self>, subject: String) {
         let mut probing = std::pin::pin!(liveness::until_gone(&self.node.bus, &subject));
         loop {
             let gone = timeout(WORKER_WATCH_SPELL, &mut probing).await.is_ok();
             let mut workers = lock(&self.fleet.workers);
-            if gone || workers.get(&worker).is_none_or(|watch| Arc::strong_count(watch) == 1) {
+            if gone || workers.get(&subject).is_none_or(|watch| Arc::strong_count(watch) == 1) {
                 // If it comes back, its next claim starts a new watch.
-                workers.remove(&worker).iter().for_each(|watch| watch.gone.store(gone, Relaxed));
+                workers.remove(&subject).iter().for_each(|watch| watch.gone.store(gone, Relaxed));
                 drop(workers);
                 return if gone {
                     self.goals.nudge_all()

@@ -4,9 +4,9 @@ use futures_util::{StreamExt, stream};
 use muster_proto::api;
 use serde::Deserialize;
 
-use crate::Coordinator;
 use crate::listing::{bad_cursor, page_size};
 use crate::protocol::{Fault, FaultKind, Request, Response, mismatch};
+use crate::{Caller, Coordinator};
 
 const GOALS_AT_ONCE: usize = 16;
 
@@ -46,10 +46,10 @@ impl Coordinator {
         Ok(directory.with(&loaded).map(|(_, glance)| u64::from(glance.requests)).sum())
     }
 
-    pub async fn inbox(&self, page: InboxPage) -> Result<api::Inbox, Fault> {
+    pub async fn inbox(&self, page: InboxPage, caller: &Caller) -> Result<api::Inbox, Fault> {
         let limit = page_size(page.limit);
         let from = page.cursor.as_deref().map(|text| Place::parse(text).ok_or_else(bad_cursor)).transpose()?;
-        let (total, places, beyond) = self.places(&from.unwrap_or_default(), limit).await?;
+        let (total, places, beyond) = self.places(&from.unwrap_or_default(), limit, caller).await?;
         let ask = |place: Place| async move {
             (self.ask(&place.goal, Request::Requests { after: place.after, most: limit }).await, place)
         };
@@ -79,9 +79,14 @@ impl Coordinator {
     }
 
     /// How many requests there are in all, the goals that fill a page, and the goal after those.
-    async fn places(&self, from: &Place, limit: usize) -> Result<(u64, Vec<Place>, Option<Place>), Fault> {
+    async fn places(
+        &self,
+        from: &Place,
+        limit: usize,
+        caller: &Caller,
+    ) -> Result<(u64, Vec<Place>, Option<Place>), Fault> {
         let (loaded, directory) = self.all_goals().await?;
-        let asking = directory.with(&loaded).filter(|(_, glance)| glance.requests > 0);
+        let asking = directory.with(&loaded).filter(|(_, glance)| glance.requests > 0 && caller.sees(&glance.agent));
         let mut asking: Vec<_> = asking.map(|(id, glance)| (glance.created_ms, id, glance.requests)).collect();
         let total = asking.iter().map(|&(.., requests)| u64::from(requests)).sum();
         asking.retain(|&(created_ms, id, _)| (created_ms, id) >= (from.created_ms, from.goal.as_str()));

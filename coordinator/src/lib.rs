@@ -1,5 +1,6 @@
 //! Drives the core: holds goals, stores their steps, sends out their tasks, and serves the HTTP API.
 
+mod access;
 mod callbacks;
 mod catalog;
 mod census;
@@ -37,6 +38,7 @@ use muster_workers::{Executor, Worker};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 
+pub use access::{Caller, Gate};
 pub use inbox::InboxPage;
 pub use listing::Filter;
 pub use memory::MemoryFilter;
@@ -158,7 +160,7 @@ impl Coordinator {
         let owners = Arc::new(NearestOwner { bus: bus.clone(), seat: Arc::downgrade(&seat) });
         let executor = Arc::new(memory::WithMemory::new(bus.clone(), settings.executor));
         let node = Arc::new(Node {
-            worker: Worker::start_with(bus.clone(), executor.clone(), owners).await?,
+            worker: Worker::start_within(bus.clone(), executor.clone(), owners).await?,
             executor,
             health: Mutex::default(),
             seating: Mutex::default(),

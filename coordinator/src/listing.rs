@@ -17,7 +17,7 @@ use tokio::sync::MutexGuard;
 use crate::directory::{Directory, Glance, milliseconds};
 use crate::protocol::{Fault, FaultKind, Request, Response};
 use crate::tenure::Tenure;
-use crate::{Coordinator, lock};
+use crate::{Caller, Coordinator, lock};
 
 const DEFAULT_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 1000;
@@ -130,8 +130,9 @@ impl Cursor {
 }
 
 impl Coordinator {
-    pub async fn list(&self, filter: Filter) -> Result<api::GoalPage, Fault> {
-        let (limit, admits) = (page_size(filter.limit), filter.test()?);
+    pub async fn list(&self, filter: Filter, caller: &Caller) -> Result<api::GoalPage, Fault> {
+        let (limit, passes) = (page_size(filter.limit), filter.test()?);
+        let admits = |id: &str, goal: &Glance| passes(id, goal) && caller.sees(&goal.agent);
         let cursor = filter.cursor.as_deref().map(|text| Cursor::parse(text).ok_or_else(bad_cursor)).transpose()?;
         let held = self.loaded_goals().await?;
         let mut loaded = Vec::new();

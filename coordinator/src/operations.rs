@@ -6,13 +6,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use muster_agent::text::{excerpt, from_value};
 use muster_bus::{Bus, Shelf, StoreError, sha256, subjects};
-use muster_proto::api::{self, Status, TaskState};
+use muster_proto::api::{self, Role, Status, TaskState};
 use muster_proto::limits::{MAX_FILES_BYTES, is_file_name, is_name};
 use muster_proto::{Accepted, Attachment, FORMAT_VERSION, File, Limits, Messaged, Trace};
 use muster_telemetry::SpanRef;
 use prost::Message;
 use serde_json::Value;
 
+use crate::access::{Caller, Reach};
 use crate::protocol::{Fault, FaultKind, Request, Response, mismatch};
 use crate::{Coordinator, liveness};
 
@@ -83,7 +84,12 @@ fn text(input: Option<Value>) -> String {
 
 impl Coordinator {
     /// Returns once the goal is stored. `parent` is the caller's span, if it has one.
-    pub async fn submit(&self, goal: api::NewGoal, caller: &str, parent: Option<SpanRef>) -> Result<api::Goal, Fault> {
+    pub async fn submit(
+        &self,
+        goal: api::NewGoal,
+        caller: &Caller,
+        parent: Option<SpanRef>,
+    ) -> Result<api::Goal, Fault> {
         if goal.constraints.iter().map(|constraint| constraint.len() + 1).sum::<usize>() > MOST_CONSTRAINT_BYTES {
             return Err(FaultKind::TooLarge
                 .because(format!("`constraints` may be {} KiB at most.", MOST_CONSTRAINT_BYTES >> 10)));
@@ -103,6 +109,9 @@ impl Coordinator {
             .or(self.node.catalog.project.default_agent().filter(|_| goal.tool.is_none()))
             .unwrap_or_default()
             .to_owned();
+        // A call by hand passes over the agent, whose instructions may be all that keeps its tools in check.
+        let role = if goal.tool.is_some() { Role::Admin } else { Role::Submit };
+        caller.require(role, Reach::Agent(&agent))?;
         let trace = parent.map_or_else(|| self.node.bus.random().max(1), |parent| parent.trace);
         let trace = Trace {
             id: format!("{trace:032x}"),
@@ -113,7 +122,7 @@ impl Coordinator {
             agent: goal.agent.unwrap_or_default(),
             limits: limits(goal.limits)?,
             constraints: goal.constraints,
-            caller: caller.to_owned(),
+            caller: caller.name.clone(),
             trace: Some(trace),
             nonce: self.node.bus.new_id(),
             uploads: goal.files,
@@ -124,15 +133,19 @@ impl Coordinator {
         };
         let request = Request::Submit { input: text(Some(goal.input)), accepted, tool: goal.tool };
         let is_new = goal.id.is_none();
-        self.ask_seated(&agent, &goal.id.unwrap_or_else(|| self.node.bus.new_id()), request, is_new).await
+        let stored =
+            self.ask_seated(&agent, &goal.id.unwrap_or_else(|| self.node.bus.new_id()), request, is_new).await?;
+        // The id may be that of another agent's goal.
+        caller.require(Role::View, Reach::Agent(&stored.agent)).map(|()| stored)
     }
 
-    pub async fn send(&self, goal: &str, message: api::NewMessage, caller: &str) -> Result<api::Goal, Fault> {
+    pub async fn send(&self, goal: &str, message: api::NewMessage, caller: &Caller) -> Result<api::Goal, Fault> {
+        self.permit(caller, Role::Submit, goal).await?;
         let id = message.id.unwrap_or_else(|| self.node.bus.new_id());
         if !is_name(&id) {
             return Err(FaultKind::Invalid.because("A message's id is 1 to 64 letters, digits, `_` and `-`."));
         }
-        let (input, limits, caller) = (text(message.input), limits(message.limits)?, caller.to_owned());
+        let (input, limits, caller) = (text(message.input), limits(message.limits)?, caller.name.clone());
         let request = Request::Message(Messaged {
             message_id: id,
             input,
@@ -140,6 +153,7 @@ impl Coordinator {
             caller,
             files: Vec::new(),
             uploads: message.files,
+            trigger: None,
         });
         // A message can open an ended goal again.
         let agent =
@@ -152,10 +166,18 @@ impl Coordinator {
         goal: &str,
         request: &str,
         answer: api::Answer,
-        caller: &str,
+        caller: &Caller,
     ) -> Result<api::Goal, Fault> {
-        let (request, caller, operation) = (request.to_owned(), caller.to_owned(), self.node.bus.new_id());
-        self.ask(goal, Request::Answer { request, answer, caller, operation }).await?.into_goal()
+        let (request, actor, operation) = (request.to_owned(), self.actor(caller, goal).await?, self.node.bus.new_id());
+        self.ask(goal, Request::Answer { request, answer, actor, operation }).await?.into_goal()
+    }
+
+    pub async fn view(&self, goal: &str, caller: &Caller) -> Result<api::Goal, Fault> {
+        self.ask_for(caller, goal, Request::View).await?.into_goal()
+    }
+
+    pub async fn cancel(&self, goal: &str, caller: &Caller) -> Result<api::Goal, Fault> {
+        self.ask_for(caller, goal, Request::Cancel { caller: caller.name.clone() }).await?.into_goal()
     }
 
     /// Returns when the goal has ended or waits for a person. It outlasts any outage, since the goal is stored.
@@ -170,8 +192,8 @@ impl Coordinator {
     }
 
     /// The goal's tree, or what of it may have changed since an event. A queued task that no worker serves says so.
-    pub async fn tasks(&self, goal: &str, after_event: u64) -> Result<Vec<api::Task>, Fault> {
-        let Response::Tasks(mut tasks) = self.ask(goal, Request::Tasks { after_event }).await? else {
+    pub async fn tasks(&self, goal: &str, after_event: u64, caller: &Caller) -> Result<Vec<api::Task>, Fault> {
+        let Response::Tasks(mut tasks) = self.ask_for(caller, goal, Request::Tasks { after_event }).await? else {
             return Err(mismatch());
         };
         let queued_in = |task: &api::Task| task.pool.clone().filter(|_| task.state == TaskState::Queued);
@@ -190,7 +212,8 @@ impl Coordinator {
         Ok(tasks)
     }
 
-    pub async fn upload(&self, name: String, content: Bytes) -> Result<api::Upload, Fault> {
+    pub async fn upload(&self, name: String, content: Bytes, caller: &Caller) -> Result<api::Upload, Fault> {
+        caller.require(Role::Submit, Reach::AnyAgent)?;
         if !is_file_name(&name) {
             return Err(
                 FaultKind::Invalid.because("A file's `name` is 1 to 255 bytes, with no slash or control character.")
@@ -203,13 +226,17 @@ impl Coordinator {
         Ok(api::Upload { id: format!("{upload}-{hash}"), name, size })
     }
 
-    pub async fn file(&self, goal: &str, name: String) -> Result<Bytes, Fault> {
-        let Response::File(file) = self.ask(goal, Request::File { name }).await? else { return Err(mismatch()) };
+    pub async fn file(&self, goal: &str, name: String, caller: &Caller) -> Result<Bytes, Fault> {
+        let Response::File(file) = self.ask_for(caller, goal, Request::File { name }).await? else {
+            return Err(mismatch());
+        };
         Ok(self.node.bus.get_blob(Shelf::Goal(goal), &file.hash).await?)
     }
 
     /// It comes from the owner, so it includes what is still only in a log.
-    pub async fn export(&self, goal: &str) -> Result<api::Export, Fault> {
+    pub async fn export(&self, goal: &str, caller: &Caller) -> Result<api::Export, Fault> {
+        // It holds the definitions of the whole project.
+        caller.require(Role::View, Reach::AllAgents)?;
         let Response::Journal { definitions, entries, files: listed } = self.ask(goal, Request::Journal).await? else {
             return Err(mismatch());
         };

@@ -2,7 +2,7 @@
 //!
 //! Each request may be sent again after a lost answer, and then changes nothing more.
 
-use muster_agent::Refusal;
+use muster_agent::{Actor, Refusal};
 use muster_bus::StoreError;
 use muster_proto::{Accepted, Entry, File, Messaged, api};
 use serde::{Deserialize, Serialize};
@@ -26,7 +26,7 @@ pub enum Request {
     Answer {
         request: String,
         answer: api::Answer,
-        caller: String,
+        actor: Actor,
         operation: String,
     },
     Cancel {
@@ -128,6 +128,7 @@ pub struct Fault {
 pub enum FaultKind {
     Malformed,
     Unauthorized,
+    Forbidden,
     NotFound,
     MethodNotAllowed,
     Conflict,

@@ -21,10 +21,10 @@ const ROUNDS_BETWEEN_FULL_SCANS: u32 = 60;
 pub(crate) async fn enforce(tenure: Arc<Tenure>) {
     let Some(keep) = tenure.node.retention else { return };
     let (mut from, mut served) = (0, Vec::new());
-    for round in 0_u32.. {
+    for round in (0..ROUNDS_BETWEEN_FULL_SCANS).cycle() {
         tokio::time::sleep((keep / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
         let serving: Vec<bool> = (0..PARTITIONS).map(|partition| tenure.goals.serves(partition)).collect();
-        if std::mem::replace(&mut served, serving) != served || round % ROUNDS_BETWEEN_FULL_SCANS == 0 {
+        if std::mem::replace(&mut served, serving) != served || round == 0 {
             from = 0;
         }
         let cutoff_ms = tenure.node.bus.now_ms().saturating_sub(keep.as_millis().try_into().unwrap_or(u64::MAX));

@@ -3,10 +3,10 @@
 use muster_proto::api::{self, Status, timestamp};
 use serde::Deserialize;
 
-use crate::Coordinator;
 use crate::directory::Glance;
 use crate::listing::bound;
 use crate::protocol::{Fault, FaultKind};
+use crate::{Caller, Coordinator};
 
 const DEFAULT_SPAN_MS: u64 = 24 * 60 * 60 * 1000;
 const DEFAULT_BUCKETS: u64 = 24;
@@ -25,7 +25,7 @@ pub struct Period {
 }
 
 impl Coordinator {
-    pub async fn stats(&self, period: Period) -> Result<api::Stats, Fault> {
+    pub async fn stats(&self, period: Period, caller: &Caller) -> Result<api::Stats, Fault> {
         let until = bound("until", period.until.as_deref())?.unwrap_or_else(|| self.node.bus.now_ms() + 1);
         let since = bound("since", period.since.as_deref())?.unwrap_or(until.saturating_sub(DEFAULT_SPAN_MS));
         let count = period.buckets.unwrap_or(DEFAULT_BUCKETS);
@@ -40,7 +40,7 @@ impl Coordinator {
         let buckets = (0..count).map(|index| empty(edge(index), edge(index + 1))).collect();
         let mut stats = api::Stats { buckets, total: empty(since, until), running: 0, waiting: 0 };
         let (loaded, directory) = self.all_goals().await?;
-        for (_, goal) in directory.with(&loaded) {
+        for (_, goal) in directory.with(&loaded).filter(|(_, goal)| caller.sees(&goal.agent)) {
             stats.running += u64::from(goal.status == Status::Running);
             stats.waiting += u64::from(goal.status == Status::Waiting);
             if (since..until).contains(&goal.updated_ms) {

@@ -6,8 +6,8 @@ use futures_util::future::join_all;
 use muster_agent::Definitions;
 use muster_agent::definitions::{Agent, Behaviour, Step, Target, Workflow};
 use muster_agent::text::{excerpt, suggest};
-use muster_agent::tools::{Condition, Wait, names_tool};
-use muster_proto::{EffectClass, ToolWork, api};
+use muster_agent::tools::{Condition, Wait};
+use muster_proto::api;
 use serde_json::Value;
 
 use crate::Coordinator;
@@ -23,12 +23,11 @@ impl Coordinator {
         let workers = self.roll_call(definitions.pools().collect()).await?;
         let served = |pool: &String| workers.get(pool).into_iter().flat_map(BTreeMap::keys).cloned().collect();
         let agents = |tool: &str| {
-            let callers =
-                definitions.agents.iter().filter(|(_, agent)| agent.tools().iter().any(|item| names_tool(item, tool)));
+            let callers = definitions.agents.iter().filter(|(_, agent)| agent.lists(tool));
             callers.map(|(name, _)| name.clone()).collect()
         };
         let known = definitions.tools.iter().map(|(name, tool)| {
-            let pool = Some(tool.pool.clone()).filter(|_| !matches!(tool.wait, Some(Wait::Sleep { .. })));
+            let pool = (!matches!(tool.wait, Some(Wait::Sleep { .. }))).then(|| tool.pool.clone());
             api::Tool {
                 name: name.clone(),
                 description: tool.description.clone(),
@@ -60,14 +59,8 @@ impl Coordinator {
     /// A passive coordinator serves one command, most likely with no worker anywhere. Gives why a source is not listed.
     async fn list_sources_here(&self) -> BTreeMap<String, String> {
         let list = async |name: &String| {
-            let work = ToolWork {
-                tool: name.clone(),
-                effect: EffectClass::Read.into(),
-                discover: true,
-                ..ToolWork::default()
-            };
-            let fault = match self.node.executor.call_tool(work).await {
-                Ok(offer) => self.node.catalog.take_offer(name, offer.text.into()).await.err()?.to_string(),
+            let fault = match self.node.executor.list_tools(name).await {
+                Ok(offer) => self.node.catalog.take_offer(name, offer.into()).await.err()?.to_string(),
                 Err(failure) => failure.message,
             };
             Some((name.clone(), fault))
@@ -95,7 +88,7 @@ pub(crate) fn with_call(today: &Definitions, tool: &str, agent: &str) -> Result<
     let caller = Agent::of(Behaviour::Workflow(Workflow { steps: vec![step], output: None }));
     let mut definitions = today.clone();
     match definitions.agents.get_mut(agent) {
-        Some(own) if !own.tools().iter().any(|item| names_tool(item, tool)) => {
+        Some(own) if !own.lists(tool) => {
             return Err(invalid(format!("The agent `{agent}` does not have the tool `{tool}`.")));
         }
         Some(own) => *own = caller,

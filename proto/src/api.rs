@@ -161,12 +161,23 @@ pub struct Goal {
     pub requests: Vec<Request>,
     pub files: Vec<File>,
     pub trace_id: String,
+    /// What started it, if no caller did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trigger: Option<TriggerEvent>,
     /// Counts from 1. Continuing an ended goal starts the next.
     pub run: u32,
     /// The id of the newest event, for `Last-Event-ID`.
     pub last_event: u64,
     pub created_at: String,
     pub updated_at: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
+pub struct TriggerEvent {
+    /// The trigger's name in the project.
+    pub name: String,
+    /// The event's id: the sender's, or the time of a tick.
+    pub event: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -469,6 +480,8 @@ pub struct Pool {
     pub workers: Vec<String>,
     /// Tasks in its queue that no worker has claimed. One goal puts 32 there at most.
     pub backlog: u64,
+    /// The backlog, and the tasks that its workers run now: the figure to scale on.
+    pub demand: u64,
     /// It has a backlog and no worker.
     pub unserved: bool,
 }
@@ -503,14 +516,26 @@ pub struct Bucket {
     pub unpriced: u64,
 }
 
+/// What a caller may do. Each role includes `view`, and `admin` includes all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    View,
+    Submit,
+    Approve,
+    Admin,
+}
+
 /// `GET /v1/project`
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Project {
     pub agents: Vec<Agent>,
     /// Null if a goal must name its agent.
     pub default_agent: Option<String>,
-    /// The name of the token that asked.
+    /// Who asked.
     pub caller: String,
+    /// Those that the caller has for at least one agent.
+    pub roles: Vec<Role>,
     /// A link to a trace in an outside backend, once `{trace_id}` in it is replaced.
     pub trace_url: Option<String>,
     /// Muster's.
@@ -521,6 +546,8 @@ pub struct Project {
 pub struct Agent {
     pub name: String,
     pub description: String,
+    /// Whether it is offered over MCP and A2A.
+    pub exposed: bool,
 }
 
 /// An error, as in RFC 9457.

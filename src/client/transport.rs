@@ -147,6 +147,7 @@ impl Client {
 async fn refusal(response: Response, origin: &str, in_doubt: bool) -> Refusal {
     let status = response.status();
     let detail = match (status, response.json::<Problem>().await) {
+        (StatusCode::UNAUTHORIZED, Ok(problem)) if problem.detail.contains("OIDC") => problem.detail,
         (StatusCode::UNAUTHORIZED, _) => {
             format!("Muster at {origin} refused the token: set MUSTER_TOKEN to one of its own.")
         }

@@ -2,6 +2,7 @@
 
 mod backup;
 mod chat;
+mod doctor;
 pub(crate) mod goal;
 mod records;
 mod serve;
@@ -47,6 +48,8 @@ pub(crate) async fn dispatch(Cli { command, options }: Cli) -> Result<Exit> {
         Command::Tools { call: Some(ToolsCommand::Call(args)) } => tools::call(options, args).await,
         Command::Backup { file } => backup::backup(options, &file).await,
         Command::Restore { file } => backup::restore(options, &file).await,
+        Command::Doctor(args) => doctor::doctor(options, args).await,
+        Command::Permissions { pools, all_pools } => setup::permissions(options, pools, all_pools),
         Command::Up { coordinator, worker, drain } => {
             serve::serve(options, Some(coordinator), Some(worker), drain).await
         }

@@ -13,6 +13,7 @@ pub(super) async fn serve(
     worker: Option<WorkerArgs>,
     DrainArgs { drain_timeout }: DrainArgs,
 ) -> Result<Exit> {
+    let health_listen = worker.as_ref().and_then(|worker| worker.health_listen.clone());
     let plan = Plan {
         config: project::load(options)?,
         api: coordinator.map(|CoordinatorArgs { listen, max_open_goals }| ApiPlan {
@@ -20,7 +21,7 @@ pub(super) async fn serve(
             most_open_goals: max_open_goals,
             purpose: Purpose::Service,
         }),
-        work: worker.map(|WorkerArgs { pools, slots }| WorkPlan { pools, slots }),
+        work: worker.map(|WorkerArgs { pools, slots, .. }| WorkPlan { pools, slots }),
     };
     let stop = signals::watch()?;
     let start = async {
@@ -35,6 +36,9 @@ pub(super) async fn serve(
     let Some(host) = stop.run_until_cancelled(start).await.transpose()? else {
         return Ok(Exit::Success);
     };
+    if let Some(address) = health_listen {
+        host.answer_probes(&address).await?;
+    }
     let link = host.dashboard_link().map(|link| format!("dashboard: {link}"));
     for line in link.into_iter().chain([format!("ready: {}", host.describe())]) {
         if muster_telemetry::logs_json() { tracing::info!("{line}") } else { eprintln!("{line}") }

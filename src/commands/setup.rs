@@ -1,9 +1,12 @@
-//! `init` and `check`.
+//! `init`, `check` and `permissions`.
 
+use std::collections::BTreeSet;
 use std::io::{ErrorKind, Write};
 
 use anyhow::{Context, Result};
+use muster_bus::Permissions;
 use muster_config::Config;
+use muster_proto::limits::is_name;
 
 use crate::args::Options;
 use crate::exit::{Exit, usage};
@@ -48,5 +51,24 @@ pub(super) fn check(options: &Options) -> Result<Exit> {
     if !missing.is_empty() {
         screen::print(&format!("\nNot set here, and needed to run it: {}", missing.join(", ")))?;
     }
+    Ok(Exit::Success)
+}
+
+pub(super) fn permissions(options: &Options, mut pools: Vec<String>, all_pools: bool) -> Result<Exit> {
+    if all_pools {
+        let config = project::load(options)?;
+        let of_workers_in_code = config.definitions.pools().map(str::to_owned);
+        pools = BTreeSet::from_iter(config.pools().into_iter().chain(of_workers_in_code)).into_iter().collect();
+    }
+    let namespace = &options.namespace;
+    if !pools.iter().chain([namespace]).all(|name| is_name(name)) {
+        return Err(usage("--pool and --namespace take up to 64 letters, digits, `_` and `-`."));
+    }
+    let rights = if pools.is_empty() {
+        Permissions::of_coordinator(namespace)
+    } else {
+        Permissions::of_worker(namespace, &pools)
+    };
+    screen::print(&serde_json::to_string_pretty(&rights)?)?;
     Ok(Exit::Success)
 }

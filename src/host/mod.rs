@@ -1,6 +1,8 @@
 //! Runs Muster's parts in this process: NATS if none is named, a coordinator with its API, and a worker.
 
+mod connection;
 mod directory;
+mod health;
 pub(crate) mod tokens;
 
 use std::io::{ErrorKind, IsTerminal};
@@ -9,9 +11,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use muster_bus::{Bus, Nats, NatsOptions, sha256};
+use muster_agent::definitions::DEFAULT_POOL;
+use muster_bus::{Bus, Nats, sha256};
 use muster_config::Config;
-use muster_coordinator::{Coordinator, Settings};
+use muster_coordinator::{Coordinator, Gate, Settings};
 use muster_local::LocalNats;
 use muster_workers::{ProjectExecutor, Worker};
 use tokio::net::{TcpListener, TcpSocket};
@@ -19,6 +22,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use connection::connect;
 pub(crate) use directory::{Card, Directory};
 
 use crate::args::Options;
@@ -100,25 +104,30 @@ impl Host {
     pub(crate) async fn start(options: &Options, plan: Plan) -> Result<Self> {
         let Plan { config, api, work } = plan;
         let listener = match &api {
-            Some(api) => Some(listen(api.listen.as_deref().unwrap_or("127.0.0.1:0")).await?),
+            Some(api) => Some(listen("--listen", api.listen.as_deref().unwrap_or("127.0.0.1:0")).await?),
             None => None,
         };
         check_secrets(&config, api.as_ref(), work.as_ref())?;
         let is_public = api.as_ref().is_some_and(|api| api.listen.is_some());
         let mut tokens = if is_public || api.is_some() && options.data_folder().is_some() {
-            tokens::of_server(options.data_folder().as_deref())?
+            tokens::of_server(options.data_folder().as_deref(), &config.access)?
         } else {
             Vec::new()
         };
+        if listener.as_ref().map(TcpListener::local_addr).transpose()?.is_some_and(|own| !own.ip().is_loopback()) {
+            tokens::refuse_guessable(&tokens)?;
+        }
         let executor = Arc::new(ProjectExecutor::new(config.clone()).map_err(usage)?);
-        let (nats, local_nats) = connect(options, api.is_some()).await?;
+        let pool =
+            work.as_ref().filter(|_| api.is_none()).map(|work| work.pools.first().map_or(DEFAULT_POOL, String::as_str));
+        let (nats, local_nats) = connect(options, pool).await?;
         let bus = Bus::new(nats.clone()).await?;
         let mut host = Self { api: None, work: None, nats, local_nats, posted: None };
 
         if let Some(WorkPlan { pools, slots }) = work {
             let pools: Vec<String> =
                 config.pools().into_iter().filter(|pool| pools.is_empty() || pools.contains(pool)).collect();
-            let worker = Worker::start(bus.clone(), executor.clone()).await?;
+            let worker = Worker::new(bus.clone(), executor.clone());
             let (taker, served) = (worker.clone(), pools.clone());
             let serving = Serving::spawn(|stop| async move { taker.serve(served, slots as usize, stop).await });
             host.work = Some(Work { worker, pools, serving });
@@ -146,10 +155,11 @@ impl Host {
                 project: project_hash(&config),
                 lasting: plan.purpose == Purpose::Service,
             };
-            tokens.push((tokens::ADMIN.to_owned(), card.token.clone()));
+            tokens.push((Gate::ADMIN.to_owned(), card.token.clone()));
+            let gate = Gate::new(config.access.clone(), tokens);
             let (served, trace_url) = (coordinator.clone(), config.trace_url.clone());
             let serving =
-                Serving::spawn(|stop| muster_coordinator::http::serve(listener, served, tokens, trace_url, stop));
+                Serving::spawn(|stop| muster_coordinator::http::serve(listener, served, gate, trace_url, stop));
             let is_shared = card.lasting || plan.purpose == Purpose::Errand && options.nats.is_none();
             if let Some(folder) = options.data_folder().filter(|_| is_shared) {
                 host.posted = Some(Directory::of(&folder).post(&card)?);
@@ -214,15 +224,15 @@ pub(crate) fn project_hash(config: &Config) -> String {
     sha256(format!("{definitions}{models:?}{tools:?}{webhook:?}").as_bytes())
 }
 
-async fn listen(address: &str) -> Result<TcpListener> {
+async fn listen(flag: &str, address: &str) -> Result<TcpListener> {
     let found = tokio::net::lookup_host(address).await.ok().and_then(|mut found| found.next());
     let found =
-        found.ok_or_else(|| usage(format!("--listen needs an address such as 127.0.0.1:7420, not `{address}`.")))?;
+        found.ok_or_else(|| usage(format!("{flag} needs an address such as 127.0.0.1:7420, not `{address}`.")))?;
     let socket = if found.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.bind(found).and_then(|()| socket.listen(BACKLOG)).map_err(|cause| match cause.kind() {
         ErrorKind::AddrInUse => {
-            anyhow!("{address} is already in use: stop what listens there, or give another --listen.")
+            anyhow!("{address} is already in use: stop what listens there, or give another {flag}.")
         }
         _ => anyhow!("Cannot listen on {address}: {cause}."),
     })
@@ -255,23 +265,4 @@ fn check_secrets(config: &Config, api: Option<&ApiPlan>, work: Option<&WorkPlan>
         true => Ok(()),
         false => Err(usage(format!("Set {} in the environment, as the project needs it here.", missing.join(" and ")))),
     }
-}
-
-async fn connect(options: &Options, is_coordinator: bool) -> Result<(Arc<Nats>, Option<LocalNats>)> {
-    if !muster_proto::limits::is_name(&options.namespace) {
-        return Err(usage("--namespace takes up to 64 letters, digits, `_` and `-`."));
-    }
-    let (urls, local) = match &options.nats {
-        Some(urls) => (urls.clone(), None),
-        None => {
-            let local = LocalNats::start_or_join(&options.data_path()).await?;
-            (local.url().to_owned(), Some(local))
-        }
-    };
-    let name = format!("muster-{}-{}", if is_coordinator { "coordinator" } else { "worker" }, std::process::id());
-    let mut nats = Nats::connect(&NatsOptions { urls, namespace: options.namespace.clone(), name }).await?;
-    if is_coordinator {
-        nats.open_store().await?;
-    }
-    Ok((Arc::new(nats), local))
 }

@@ -138,7 +138,7 @@ fn plan(tasks: &[Task]) -> String {
         let is_worth_reading =
             task.parent.is_some() && (task.kind != NodeKind::Turn || task.stop_reason != Some(StopReason::Completed));
         let texts = [
-            ("input", Some(&task.input).filter(|_| is_worth_reading)),
+            ("input", is_worth_reading.then_some(&task.input)),
             ("result", task.result.as_ref().filter(|_| is_worth_reading)),
             ("note", task.note.as_ref()),
         ];

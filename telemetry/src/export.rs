@@ -39,7 +39,7 @@ impl Pipeline {
     /// A span that does not fit is dropped here rather than by the SDK, so that the two counts stay in step.
     pub(crate) fn queue(&self, span: SpanData) {
         let room = *self.sent.borrow() + self.capacity;
-        match self.queued.fetch_update(Relaxed, Relaxed, |queued| (queued < room).then_some(queued + 1)) {
+        match self.queued.try_update(Relaxed, Relaxed, |queued| (queued < room).then_some(queued + 1)) {
             Ok(_) => self.batches.on_end(span),
             Err(_) => self.has_overflowed.call_once(|| tracing::warn!("spans are being lost, as their queue is full")),
         }

@@ -19,6 +19,7 @@ pub use context::{Scope, SpanRef, current_traceparent, in_current_scope, join_tr
 pub use export::{captures_content, exported, is_tracing, samples};
 pub use logs::logs_json;
 pub use metrics::{Levels, Metrics, metrics};
+pub use otlp::try_collector;
 pub use spans::Span;
 
 const FLUSH_TIME: Duration = Duration::from_secs(2);

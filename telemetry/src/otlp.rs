@@ -77,6 +77,22 @@ pub(crate) fn span_exporter() -> Result<Option<Exporter<SpanExporter>>, InitErro
     Exporter::start("TRACES", "spans", || SpanExporter::builder().with_http().build(), grpc)
 }
 
+/// Sends no spans, to see whether they would be taken. False if none are wanted. It blocks.
+pub fn try_collector() -> Result<bool, String> {
+    use opentelemetry_sdk::trace::SpanExporter;
+    let attempt = || {
+        let Some(exporter) = span_exporter().map_err(|fault| fault.to_string())? else { return Ok(false) };
+        let export = std::pin::pin!(exporter.inner.export(Vec::new()));
+        let sent = match exporter.runtime {
+            Some(runtime) => runtime.block_on(export),
+            None => futures_executor::block_on(export),
+        };
+        sent.map(|()| true).map_err(|fault| fault.to_string())
+    };
+    // The clients must not be made or dropped within a runtime.
+    std::thread::spawn(attempt).join().unwrap_or_else(|_| Err("the exporter failed".to_owned()))
+}
+
 pub(crate) fn metric_exporter() -> Result<Option<Exporter<MetricExporter>>, InitError> {
     let grpc = |tls| secured(MetricExporter::builder().with_tonic(), tls).build();
     Exporter::start("METRICS", "metrics", || MetricExporter::builder().with_http().build(), grpc)

@@ -1,5 +1,6 @@
 use async_trait::async_trait;
-use muster_proto::{Decision, Failure, Prompt, ToolOutput, ToolWork};
+use muster_bus::Examined;
+use muster_proto::{Decision, EffectClass, Failure, Prompt, ToolOutput, ToolWork};
 
 /// Does the work of one attempt. Dropping a future stops that work, child processes included.
 ///
@@ -10,6 +11,17 @@ pub trait Executor: Send + Sync {
 
     /// The names that it answers `discover` for, each with its pool.
     fn sources(&self) -> Vec<(String, String)> {
+        Vec::new()
+    }
+
+    /// The JSON of the offer under one of those names.
+    async fn list_tools(&self, source: &str) -> Result<String, Failure> {
+        let (tool, effect) = (source.to_owned(), EffectClass::Read.into());
+        Ok(self.call_tool(ToolWork { tool, effect, discover: true, ..ToolWork::default() }).await?.text)
+    }
+
+    /// Tries out what the pool's tools need of this machine, and changes nothing.
+    async fn examine(&self, _pool: &str) -> Vec<Examined> {
         Vec::new()
     }
 

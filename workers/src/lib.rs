@@ -11,5 +11,6 @@ mod tools;
 mod webhook;
 
 pub use executor::{Executor, OnText};
+pub use outbound::client as http_client;
 pub use project::ProjectExecutor;
 pub use runtime::{Assignment, HEARTBEAT, Job, Owners, Worker};

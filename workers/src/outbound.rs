@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use muster_config::access::is_loopback;
 use muster_config::{Url, origin};
 use muster_models::cause;
 use muster_proto::{Failure, FailureKind};
@@ -26,7 +27,7 @@ pub(crate) fn builder(timeout: Duration, idle_time: Option<Duration>) -> ClientB
 }
 
 /// A client for `url` alone.
-pub(crate) fn client(url: &Url, timeout: Duration, idle_time: Option<Duration>) -> Result<Client, Failure> {
+pub fn client(url: &Url, timeout: Duration, idle_time: Option<Duration>) -> Result<Client, Failure> {
     let mut builder = builder(timeout, idle_time);
     if url.scheme() == "http" {
         // The system's certificates are slow to read, and may be absent.
@@ -36,11 +37,6 @@ pub(crate) fn client(url: &Url, timeout: Duration, idle_time: Option<Duration>) 
         builder = builder.no_proxy();
     }
     builder.build().map_err(|error| Failure::permanent(format!("cannot call {}: {}", origin(url), cause(error))))
-}
-
-fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
 }
 
 /// The failure of a request that got no whole reply.

@@ -7,7 +7,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use muster_config::{Config, ModelSettings, ToolKind};
+use futures_util::future::join_all;
+use muster_bus::Examined;
+use muster_config::{Config, ModelSettings, ToolKind, ToolSettings};
 use muster_models::{Api, Endpoint, Model, UnknownApi};
 use muster_proto::{Decision, Failure, Prompt, ToolOutput, ToolWork};
 
@@ -52,6 +54,13 @@ impl ProjectExecutor {
         Ok(&**model)
     }
 
+    fn tool(&self, name: &str) -> Result<&dyn Tool, Failure> {
+        let tool = ready(self.tools.get(name).ok_or_else(|| undefined("tool", name))?, || {
+            tools::build(&self.config.tools[name], &self.config.root, &self.secrets(format!("the tool `{name}`")))
+        })?;
+        Ok(&**tool)
+    }
+
     fn secrets(&self, user: String) -> Secrets<'_> {
         Secrets { lookup: &*self.lookup, user }
     }
@@ -60,10 +69,7 @@ impl ProjectExecutor {
 #[async_trait]
 impl Executor for ProjectExecutor {
     async fn call_tool(&self, work: ToolWork) -> Result<ToolOutput, Failure> {
-        let name = muster_agent::tools::family_of(&work.tool);
-        let tool = ready(self.tools.get(name).ok_or_else(|| undefined("tool", name))?, || {
-            tools::build(&self.config.tools[name], &self.config.root, &self.secrets(format!("the tool `{name}`")))
-        })?;
+        let tool = self.tool(muster_agent::tools::family_of(&work.tool))?;
         let callback_token = work.callback_url.rsplit('/').next().filter(|token| !token.is_empty()).map(str::to_owned);
         let result = tool.call(work).await;
         // A tool may well repeat where it will call back, and whoever knows that can forge the result.
@@ -75,6 +81,19 @@ impl Executor for ProjectExecutor {
 
     fn sources(&self) -> Vec<(String, String)> {
         self.config.definitions.sources.iter().map(|(name, source)| (name.clone(), source.pool.clone())).collect()
+    }
+
+    async fn examine(&self, pool: &str) -> Vec<Examined> {
+        let examine = async |(name, settings): (&String, &ToolSettings)| {
+            let tried = match settings.kind {
+                ToolKind::Mcp(_) => self.list_tools(name).await.map(drop),
+                _ => async { self.tool(name)?.try_out().await }.await,
+            };
+            (name.clone(), tried.err().map(|failure| failure.message))
+        };
+        let is_run_here =
+            |tool: &ToolSettings| tool.pool == pool && !matches!(tool.kind, ToolKind::Sleep | ToolKind::External);
+        join_all(self.config.tools.iter().filter(|(_, tool)| is_run_here(tool)).map(examine)).await
     }
 
     async fn take_turn(&self, prompt: Prompt, on_text: &OnText<'_>) -> Result<Decision, Failure> {

@@ -1,11 +1,10 @@
 //! The checks on an agent's answer.
 
 use muster_proto::{Noted, Outcome, Purpose, StopReason, event::Kind};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Stepper, error, failure, rule, success};
 use crate::definitions::DoneWhen;
-use crate::schema::Schema;
 use crate::state::NodeId;
 use crate::text::{excerpt, to_value};
 
@@ -13,30 +12,19 @@ pub(crate) const OUTPUT_SCHEMA: &str = "output_schema";
 const DONE_WHEN: &str = "done_when";
 const MOST_REPAIRS: u32 = 3;
 
-/// The JSON of an answer, without the Markdown fence that models like to add. A string is given as plain text.
-fn conform(schema: &Schema, answer: &str) -> Result<String, String> {
+/// Without the Markdown fence that models like to add.
+fn unfenced(answer: &str) -> &str {
     let fenced = answer.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
     let is_tagged = |inside: &str| inside.get(..4).is_some_and(|tag| tag.eq_ignore_ascii_case("json"));
-    let text = fenced.map_or(answer, |inside| if is_tagged(inside) { &inside[4..] } else { inside }).trim();
-    let fault = match serde_json::from_str(text) {
-        Ok(value) => match (schema.check(&value), value) {
-            (Ok(()), Value::String(text)) => return Ok(text),
-            (Ok(()), _) => return Ok(text.to_owned()),
-            (Err(fault), _) => fault,
-        },
-        Err(fault) => format!("it is not JSON ({fault})"),
-    };
-    // Where a string is wanted, it may come without quotes. A schema that names no type would take any prose.
-    let wants_string = schema.source()["type"] == "string" || schema.source()["enum"].is_array();
-    if wants_string && schema.check(&text.into()).is_ok() { Ok(text.to_owned()) } else { Err(fault) }
+    fenced.map_or(answer, |inside| if is_tagged(inside) { &inside[4..] } else { inside }).trim()
 }
 
 impl Stepper<'_> {
     /// Ends the agent with `answer`, if its `output_schema` and its `done_when` agree.
     pub(super) fn offer_answer(&mut self, id: NodeId, answer: String) {
         let answer = match &self.goal.definition(id).output_schema {
-            Some(schema) => match conform(schema, &answer) {
-                Ok(answer) => answer,
+            Some(schema) => match schema.read(unfenced(&answer)) {
+                Ok(answer) => answer.into_owned(),
                 Err(fault) => return self.ask_for_repair(id, &fault),
             },
             None => answer,

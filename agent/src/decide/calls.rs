@@ -108,8 +108,9 @@ impl Stepper<'_> {
             _ => {}
         }
         let returns = self.goal.pinned.tools.get(&call.name).and_then(|tool| tool.returns.as_ref());
-        if let Some(Err(fault)) =
-            returns.filter(|_| outcome.reason() == StopReason::Completed).map(|schema| schema.read(&outcome.text))
+        if let Some(Err(fault)) = returns
+            .filter(|_| outcome.reason() == StopReason::Completed)
+            .map(|schema| schema.read(&outcome.text).map(drop))
         {
             // The model must not take this for a call that did nothing, and make it again.
             outcome.text = format!(

@@ -10,7 +10,7 @@ use crate::builtins;
 use crate::expression::Scope;
 use crate::state::NodeId;
 use crate::text::{excerpt, suggest};
-use crate::tools::{Condition, Tool, names_tool};
+use crate::tools::{Condition, Tool};
 
 const APPROVAL: &str = "approval";
 
@@ -93,6 +93,7 @@ impl Stepper<'_> {
         match call.purpose {
             Purpose::Discovery => EffectClass::Read,
             Purpose::Job if call.label == CHECK => EffectClass::Read,
+            _ if call.is_cancellation() => EffectClass::Idempotent,
             _ => self.effect_of(&call.name),
         }
     }
@@ -105,10 +106,10 @@ impl Stepper<'_> {
     fn check_allowed(&self, id: NodeId) -> Result<(), String> {
         let call = self.goal.node(id);
         let (agent, tool) = (self.goal.node(call.owner), &call.name);
-        let offered = &self.goal.agent(call.owner).conversation.brief.names;
+        let brief = &self.goal.agent(call.owner).conversation.brief;
         let by_model = call.purpose == Purpose::Work && self.goal.model_agent(call.owner).is_some();
-        if by_model && !offered.values().any(|name| name == tool) {
-            let others = suggest(tool, offered.keys().map(String::as_str));
+        if by_model && !brief.offered.contains(tool) {
+            let others = suggest(tool, brief.names.keys().map(String::as_str));
             return Err(format!("You have no tool named `{}`. {others}", excerpt(tool, 100)));
         }
         if call.purpose == Purpose::Discovery || builtins::find(tool).is_some() {
@@ -119,10 +120,7 @@ impl Stepper<'_> {
             return Err(format!("No worker offers the tool `{tool}`. {}", suggest(tool, known)));
         }
         let is_allowed = match call.purpose {
-            Purpose::Work => {
-                let today = self.current.agents.get(&agent.name);
-                today.is_none_or(|today| today.tools().iter().any(|item| names_tool(item, tool)))
-            }
+            Purpose::Work => self.current.agents.get(&agent.name).is_none_or(|today| today.lists(tool)),
             // It goes on with a call that was cleared.
             Purpose::Job if call.parent.is_some_and(|job| self.goal.node(job).name == *tool) => true,
             _ => self.effect_of(tool) != EffectClass::Write,

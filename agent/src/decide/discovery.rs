@@ -1,7 +1,6 @@
 //! A goal that could call tools that are not known yet first asks a worker for them. That is a task like any other,
 //! so it waits in its pool's queue, where it counts as backlog.
 
-use muster_proto::limits::MAX_OFFER_BYTES;
 use muster_proto::{Outcome, Purpose, StopReason};
 
 use super::{Stepper, error};
@@ -27,14 +26,7 @@ impl Stepper<'_> {
     }
 
     pub(super) fn finish_discovery(&mut self, id: NodeId, outcome: Outcome) {
-        let outcome = match serde_json::from_str::<Offer>(&outcome.text) {
-            _ if outcome.reason() != StopReason::Completed => outcome,
-            _ if outcome.text.len() > MAX_OFFER_BYTES => {
-                error(format!("the list is over {} MiB", MAX_OFFER_BYTES >> 20))
-            }
-            Ok(_) => outcome,
-            Err(fault) => error(format!("the worker's answer is not a list of tools: {fault}")),
-        };
-        self.finish(id, outcome);
+        let read = (outcome.reason() == StopReason::Completed).then(|| Offer::read(outcome.text.as_bytes()));
+        self.finish(id, read.and_then(Result::err).map_or(outcome, error));
     }
 }

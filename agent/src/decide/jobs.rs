@@ -18,7 +18,9 @@ use crate::tools::{Poll, Wait};
 /// The labels of the calls beneath: to another tool that tells a job's state, or to the same tool again.
 const POLL: &str = "poll";
 pub(crate) const CHECK: &str = "check";
-pub(crate) const ANSWER: &str = "answer";
+const ANSWER: &str = "answer";
+/// To either: stop the job.
+pub(crate) const CANCEL: &str = "cancel";
 
 const MOST_FAILED_POLLS: usize = 10;
 const DEFAULT_POLL_MS: u64 = 5000;
@@ -54,6 +56,10 @@ impl Stepper<'_> {
         if node.label == POLL {
             return self.take_poll(id, call, outcome);
         }
+        if node.is_cancellation() {
+            let text = self.redact_failure(call, &outcome.text);
+            return self.finish(id, Outcome { text, files: Vec::new(), ..outcome });
+        }
         // The result is stored once, on the call itself, after its hooks.
         self.finish(id, Outcome { worker: outcome.worker.clone(), ..success("") });
         match pending {
@@ -79,22 +85,23 @@ impl Stepper<'_> {
             state,
             poll_ms,
             until_ms: Some(self.now_ms.saturating_add(timeout_ms)),
+            cancellable: self.poll_of(id).is_some_and(|poll| poll.cancel.is_some()),
         }));
     }
 
     fn follow_pending(&mut self, id: NodeId, pending: Pending) {
-        let Pending { state, question, schema, poll_after_ms } = pending;
+        let Pending { state, question, schema, poll_after_ms, cancellable } = pending;
         let before = self.goal.node(id).job.as_deref();
         if question.is_empty() {
             let poll_ms = Some(poll_after_ms.unwrap_or(DEFAULT_POLL_MS).max(SHORTEST_POLL_MS));
             let until_ms = before.and_then(|job| job.until_ms).or(Some(self.now_ms.saturating_add(LONGEST_JOB_MS)));
-            let job = Suspended { node: id, state, poll_ms, until_ms };
+            let job = Suspended { node: id, state, poll_ms, until_ms, cancellable };
             if before != Some(&job) {
                 self.emit(Kind::Suspended(job));
             }
             return;
         }
-        self.emit(Kind::Suspended(Suspended { node: id, state, ..Suspended::default() }));
+        self.emit(Kind::Suspended(Suspended { node: id, state, cancellable, ..Suspended::default() }));
         if self.goal.halt_over(id).is_none() {
             let schema =
                 Some(schema).filter(|schema| serde_json::from_str::<Schema>(schema).is_ok()).unwrap_or_default();
@@ -115,14 +122,14 @@ impl Stepper<'_> {
         self.open_check(id, Purpose::Job, ANSWER, &tool, input.to_string());
     }
 
-    fn job_scope(&self, call: NodeId) -> Scope<'static> {
+    pub(super) fn job_scope(&self, call: NodeId) -> Scope<'static> {
         let (node, mut scope) = (self.goal.node(call), Scope::new(|_| None));
         scope.set("args", &parse_arguments(&node.input).unwrap_or_default());
         scope.set("job", &to_value(node.job.as_ref().map_or("", |job| &job.state)));
         scope
     }
 
-    fn poll_of(&self, call: NodeId) -> Option<&Poll> {
+    pub(super) fn poll_of(&self, call: NodeId) -> Option<&Poll> {
         if let Some(Wait::Poll { poll, .. }) = self.goal.wait_of(call) { Some(poll) } else { None }
     }
 

@@ -6,6 +6,7 @@ mod answers;
 mod attempts;
 mod budget;
 mod calls;
+mod cancelling;
 mod clearance;
 mod compaction;
 mod digest;
@@ -30,7 +31,7 @@ use muster_proto::{
 
 pub(crate) use answers::OUTPUT_SCHEMA;
 pub(crate) use clearance::parse_arguments;
-pub(crate) use jobs::{ANSWER, CHECK};
+pub(crate) use jobs::{CANCEL, CHECK};
 pub use models::{Outage, Outages};
 
 use crate::Quota;
@@ -294,6 +295,9 @@ impl<'a> Stepper<'a> {
         }
         if node.kind == NodeKind::Notice {
             return self.advance_notice(id);
+        }
+        if node.is_cancellation() {
+            return self.advance_cancellation(id);
         }
         if self.goal.halt_over(id).is_some() {
             return self.wind_down(id);

@@ -77,6 +77,9 @@ impl Stepper<'_> {
                 false => conflict("The goal cannot go on until its unknown outcome is settled."),
             };
         }
+        if message.trigger.is_some() && (finished || self.goal.has_ended()) {
+            return conflict("The goal has ended, and an event does not continue it.");
+        }
         if self.goal.model_agent(ROOT).is_none() && (has_words || finished) {
             return conflict("A workflow reads no messages, and goes on only from a limit. Submit a new goal.");
         }
@@ -129,13 +132,14 @@ impl Stepper<'_> {
     /// Ends a node of a halted agent, as soon as the truth about it is known.
     pub(super) fn wind_down(&mut self, id: NodeId) {
         self.withdraw(id);
+        self.limit_cancellation(id);
         let node = self.goal.node(id);
         let request = node.request.and_then(|request| self.goal.open_requests.get(&request));
         let unknown = request.is_some_and(|asked| asked.kind() == RequestKind::OutcomeUnknown);
         if unknown || node.open_children > 0 || node.phase() != Phase::Idle {
             return;
         }
-        if node.kind == NodeKind::Call && self.conclude_call(id) {
+        if node.kind == NodeKind::Call && (self.conclude_call(id) || self.cancel_job(id)) {
             return;
         }
         let node = self.goal.node(id);
@@ -153,7 +157,8 @@ impl Stepper<'_> {
                 self.finish_agent(id, outcome);
             }
             _ if node.job.as_ref().is_some_and(|job| !job.state.is_empty()) => {
-                let text = format!("Cancelled while it waited. What it began ({}) may go on.", self.job_name(id));
+                let fate = if self.has_cancelled_job(id) { "was told to stop" } else { "may go on" };
+                let text = format!("Cancelled while it waited. What it began ({}) {fate}.", self.job_name(id));
                 self.finish(id, failure(StopReason::Cancelled, text));
             }
             _ if tried => {
@@ -175,6 +180,7 @@ impl Stepper<'_> {
             by,
         };
         let ended = match (&self.goal.agent(ROOT).halted, &self.goal.node(ROOT).outcome, &self.goal.paused) {
+            (Some(_), ..) | (.., Some(_)) if self.is_cancelling_jobs() => return,
             (Some(halted), ..) => stopped(halted.reason, &halted.detail, halted.by.clone()),
             (_, Some(Outcome { text, .. }), _) if self.goal.node(ROOT).succeeded() => {
                 Ended { output: text.clone(), ..Ended::default() }

@@ -24,6 +24,7 @@ impl Goal {
                 (self.created_ms, self.run_started_ms) = (at_ms, at_ms);
                 self.accepted = accepted.clone();
                 self.caller.clone_from(&accepted.caller);
+                self.submitters.insert(accepted.caller.clone());
                 self.add_files(&accepted.files, None);
             }
             Kind::Opened(opened) => self.open(opened),
@@ -146,7 +147,7 @@ impl Goal {
             // Untrusted text can reach it through the agent that wrote its task, or the results that it is given.
             let node = self.node(id);
             let given = node.after.iter().any(|&earlier| self.node(earlier).is_untrusted());
-            self.agent_mut(id).untrusted = given || self.agent(node.owner).untrusted;
+            self.agent_mut(id).untrusted = given || self.agent(node.owner).untrusted || self.began_untrusted();
             self.begin_conversation(id);
         }
     }
@@ -383,7 +384,10 @@ impl Goal {
         }
         if !messaged.input.is_empty() || !messaged.files.is_empty() {
             self.caller.clone_from(&messaged.caller);
-            self.pass_on(&messaged.input, &messaged.files);
+            self.submitters.insert(messaged.caller.clone());
+            let is_untrusted = messaged.trigger.as_ref().is_some_and(|trigger| trigger.untrusted);
+            self.agent_mut(ROOT).untrusted |= is_untrusted;
+            self.pass_on(&messaged.input, &messaged.files, is_untrusted);
         }
         self.agent_mut(ROOT).meter.set_limits(messaged.limits.unwrap_or_default());
         self.sync_clock(ROOT);

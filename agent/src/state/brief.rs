@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use muster_proto::{Accepted, Message, Role, ToolCall, ToolSpec};
 
 use super::weight::{MESSAGE_OVERHEAD, Weight};
@@ -19,6 +19,8 @@ pub(crate) struct Brief {
     pub(crate) tools: Arc<[ToolSpec]>,
     /// Each tool's own name, by what the model calls it.
     pub(crate) names: IndexMap<String, String>,
+    /// The same tools, by their own names.
+    pub(crate) offered: IndexSet<String>,
     pub(crate) examples: Vec<Arc<Message>>,
     pub(crate) weight: Weight,
     /// The tokens that the smallest of the agent's models leaves for the history.
@@ -49,6 +51,7 @@ impl Brief {
         Self {
             system: system.trim_start().into(),
             tools: tools.into(),
+            offered: names.values().cloned().collect(),
             names,
             examples: examples.into_iter().map(Arc::new).collect(),
             weight,

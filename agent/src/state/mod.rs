@@ -53,6 +53,8 @@ pub struct Goal {
     pub(crate) accepted: Accepted,
     /// Whoever last told it what to do.
     pub(crate) caller: String,
+    /// All who ever did, by its input or by a message.
+    pub(crate) submitters: BTreeSet<String>,
     pub(crate) nodes: Vec<Node>,
     unfinished: BTreeSet<NodeId>,
     pub(crate) dependants: BTreeMap<NodeId, Vec<NodeId>>,
@@ -94,6 +96,7 @@ impl Goal {
             pinned,
             accepted: Accepted::default(),
             caller: String::new(),
+            submitters: BTreeSet::new(),
             nodes: Vec::new(),
             unfinished: BTreeSet::new(),
             dependants: BTreeMap::new(),

@@ -10,7 +10,7 @@ use muster_proto::{
 use super::conversation::Conversation;
 use super::times::{History, WaitTimes};
 use super::{Meter, NodeId};
-use crate::decide::parse_arguments;
+use crate::decide::{CANCEL, parse_arguments};
 use crate::expression::GrowingList;
 
 /// An agent, a turn, a call, a `for_each` step or a notice.
@@ -49,6 +49,8 @@ pub(crate) struct Node {
     pub(crate) job: Option<Box<Suspended>>,
     /// When it was last suspended, and how many children it had then.
     pub(crate) suspended_at: (u64, usize),
+    /// When this owner stops trying to cancel its job. It is not stored, so that a new owner tries too.
+    pub(crate) cancel_by_ms: Option<u64>,
     pub(crate) decisions: Vec<Verdict>,
     /// Its waits for people.
     pub(crate) waits: Vec<WaitTimes>,
@@ -145,6 +147,11 @@ impl Node {
     /// Whether Muster or a rule makes this call on another's behalf, so that no rule applies to it.
     pub(crate) fn is_check(&self) -> bool {
         !matches!(self.purpose, Purpose::Work | Purpose::Context | Purpose::Summary)
+    }
+
+    /// Whether it stops the job of the call above it.
+    pub(crate) fn is_cancellation(&self) -> bool {
+        self.purpose == Purpose::Job && self.label == CANCEL
     }
 
     /// Whether it is part of what an agent set out to do, rather than a turn or a rule's check.

@@ -36,6 +36,13 @@ pub(crate) fn page<'a>(text: &'a str, offset: usize, size: usize, kind: &str, nu
         .into()
 }
 
+fn with_event_warning(mut text: String, is_untrusted: bool) -> String {
+    if is_untrusted {
+        let _ = write!(text, "\n\nFrom the runtime: what this quotes of an outside event is {UNTRUSTED}.");
+    }
+    text
+}
+
 /// What goes before a result that is quoted in a message.
 pub(crate) fn warning(is_untrusted: bool) -> String {
     if is_untrusted { format!(" ({UNTRUSTED})") } else { String::new() }
@@ -117,6 +124,10 @@ impl Goal {
         }
     }
 
+    pub(super) fn began_untrusted(&self) -> bool {
+        self.accepted.trigger.as_ref().is_some_and(|trigger| trigger.untrusted)
+    }
+
     /// Gives a model agent its brief and its first message.
     pub(super) fn begin_conversation(&mut self, id: NodeId) {
         let Some(definition) = self.model_agent(id) else { return };
@@ -133,12 +144,11 @@ impl Goal {
     /// An agent's task and what it was given, within so many sixteenths of its room.
     pub(super) fn first_message(&self, id: NodeId, sixteenths: u64) -> Message {
         let (node, conversation) = (self.node(id), &self.agent(id).conversation);
-        // A workflow step says for itself what it passes on.
-        let is_in_plan = node.parent.is_some_and(|parent| self.node(parent).agent.is_none());
-        let given = if is_in_plan { &node.after[..] } else { &[] };
+        let given = self.results_given(id);
         let lengths = given.iter().map(|&earlier| self.node(earlier).text().len().min(RESULT_PAGE_BYTES));
         let size = fair_size(lengths.chain([node.input.len()]), conversation.share(sixteenths).min(INPUT_PAGE_BYTES));
         let mut text = page(&node.input, 0, size, "input", id).into_owned();
+        text = with_event_warning(text, id == ROOT && self.began_untrusted());
         let attached = if id == ROOT { &self.accepted.files[..] } else { &[] };
         text = with_files(text, ATTACHED, attached);
         for &earlier in given {
@@ -148,6 +158,12 @@ impl Goal {
         let most = conversation.most_images(sixteenths);
         let images = if id == ROOT { images(attached, most) } else { images(self.files_mentioned(&text), most) };
         Message { text, images, ..Message::default() }
+    }
+
+    /// The tasks whose results come with an agent's own. A workflow step says for itself what it passes on.
+    pub(crate) fn results_given(&self, agent: NodeId) -> &[NodeId] {
+        let node = self.node(agent);
+        if node.parent.is_some_and(|parent| self.node(parent).agent.is_none()) { &node.after } else { &[] }
     }
 
     /// The files whose handles stand in `text`, once each.
@@ -164,12 +180,12 @@ impl Goal {
     }
 
     /// A person's message to the first agent.
-    pub(super) fn pass_on(&mut self, input: &str, files: &[File]) {
+    pub(super) fn pass_on(&mut self, input: &str, files: &[File], is_untrusted: bool) {
         self.messages.push(input.to_owned());
         let conversation = &self.agent(ROOT).conversation;
         let text = page(input, 0, conversation.share(8), "message", self.messages.len() as NodeId);
-        let (text, images) =
-            (with_files(text.into_owned(), ATTACHED, files), images(files, conversation.most_images(8)));
+        let text = with_event_warning(text.into_owned(), is_untrusted);
+        let (text, images) = (with_files(text, ATTACHED, files), images(files, conversation.most_images(8)));
         self.agent_mut(ROOT).conversation.hear(Message { text, images, ..Message::default() });
     }
 

@@ -253,3 +253,12 @@ fn a_workflow_waits_for_its_tools_too_and_a_server_that_fails_is_named() {
     sim.reply("disk", offer());
     assert_eq!(sim.texts(GOAL, Role::User), [GOAL, "Try again."]);
 }
+
+#[test]
+fn an_offer_that_is_too_large_is_refused_before_it_is_read() {
+    let mut sim = Sim::start(SERVER);
+    sim.reply("disk", "no list");
+    assert_has(sim.ending().1, "the worker's answer is not a list of tools");
+    let huge = vec![b'?'; muster_proto::limits::MAX_OFFER_BYTES + 1];
+    assert_eq!(crate::tools::Offer::read(&huge), Err("the list is over 16 MiB".to_owned()));
+}

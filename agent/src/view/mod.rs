@@ -89,6 +89,7 @@ impl Goal {
             requests: self.open_requests.values().take(MOST_REQUESTS_IN_A_SUMMARY).map(brief).collect(),
             files: Vec::new(),
             trace_id: self.accepted.trace.as_ref().map(|trace| trace.id.clone()).unwrap_or_default(),
+            trigger: self.accepted.trigger.clone().map(|by| api::TriggerEvent { name: by.name, event: by.event }),
             run: self.run,
             last_event: self.events,
             created_at: timestamp(self.created_ms),

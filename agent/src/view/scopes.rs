@@ -54,6 +54,11 @@ impl Goal {
         Scope::new(move |name| match name {
             "steps" => Some(results(visible).into()),
             "inputs" => Some(results(&self.node(agent).after).into()),
+            crate::variables::WHOLE_TASK => {
+                let given = self.results_given(agent).iter().map(|&earlier| self.node(earlier));
+                let given = given.map(|task| format!("\n\nResult of task `{}`:\n{}", task.label, task.text()));
+                Some(format!("{}{}", self.node(agent).input, given.collect::<String>()).into())
+            }
             "files" => {
                 let files = self.files.values().map(|(file, maker)| {
                     let mut above = std::iter::successors(*maker, |&id| self.node(id).parent).map(|id| self.node(id));

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::parse_arguments;
 use crate::builtins;
-use crate::decide::{ANSWER, AttemptKey, CHECK};
+use crate::decide::{AttemptKey, CHECK};
 use crate::state::{Goal, NodeId, Phase};
 use crate::tools::{Wait, Workspace, family_of};
 
@@ -100,9 +100,8 @@ impl Goal {
             NodeKind::Notice => Work::Notice { id: idempotency_key(), body: node.input.clone() },
             _ => {
                 // The tool gets the value that was checked, not text that its own parser might read otherwise.
-                let resumed = node
-                    .parent
-                    .filter(|_| node.purpose == Purpose::Job && [CHECK, ANSWER].contains(&node.label.as_str()));
+                let resumed =
+                    node.parent.filter(|&call| node.purpose == Purpose::Job && self.node(call).name == node.name);
                 let call = resumed.unwrap_or(key.node);
                 let arguments = parse_arguments(&self.node(call).input).ok()?;
                 let supplies = Supplies {
@@ -111,6 +110,7 @@ impl Goal {
                     callback_url: matches!(self.wait_of(key.node), Some(Wait::Callback { .. })),
                 };
                 let resume = resumed.and_then(|call| self.node(call).job.as_ref()).map(|job| Resume {
+                    cancel: node.is_cancellation(),
                     state: job.state.clone(),
                     is_poll: node.label == CHECK,
                     answer: parse_arguments(&node.input).ok().and_then(|said| Some(said.get("value")?.to_string())),

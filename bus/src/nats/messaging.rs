@@ -1,6 +1,7 @@
 //! Requests and answers of any size. One that is too large for a message is a parcel: its sender serves it
 //! in chunks on a private subject, and the message only says where.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::{Client, HeaderMap, Message, Request, RequestErrorKind, Subject, Subscriber};
@@ -14,6 +15,8 @@ use tokio::time::timeout;
 use crate::{Incoming, Reply, RequestError};
 
 const CHUNK_BYTES: usize = 768 << 10;
+/// The asker names the subject of an answer, and must not be able to aim our rights at any other than these.
+const INBOXES: &str = "_INBOX";
 const PARCEL: &str = "Muster-Parcel";
 const CHUNK_TIMEOUT: Duration = Duration::from_secs(10);
 /// A request's timeout grows by this for each chunk, which the other side must fetch and store.
@@ -30,12 +33,15 @@ enum Outgoing {
 pub(super) struct Outbox {
     client: Client,
     outgoing: mpsc::UnboundedSender<Outgoing>,
+    /// What the subjects of all parcels begin with, and what ours do.
+    parcels: Arc<(String, String)>,
 }
 
 impl Outbox {
-    pub(super) fn start(client: Client) -> Self {
+    pub(super) fn start(client: Client, namespace: &str, scope: &str) -> Self {
+        let parcels = Arc::new((format!("{namespace}.parcels."), format!("{namespace}.parcels.{scope}.")));
         let (outgoing, mut waiting) = mpsc::unbounded_channel();
-        let outbox = Self { client: client.clone(), outgoing };
+        let outbox = Self { client: client.clone(), outgoing, parcels };
         tokio::spawn(async move {
             // A message that cannot be sent is lost, which every sender allows for.
             while let Some(next) = waiting.recv().await {
@@ -65,7 +71,9 @@ impl Outbox {
         let wait = wait + TIME_A_CHUNK * (payload.len() / CHUNK_BYTES) as u32;
         let ask = async {
             let request = match payload.len() > CHUNK_BYTES {
-                true => Request::new().headers(self.offer(payload).await.ok_or(RequestError::NoAnswer)?),
+                true => {
+                    Request::new().headers(self.offer(payload, INBOXES.to_owned()).await.ok_or(RequestError::NoAnswer)?)
+                }
                 false => Request::new().payload(payload),
             };
             self.client.send_request(subject, request.timeout(None)).await.map_err(|fault| match fault.kind() {
@@ -102,26 +110,27 @@ impl Outbox {
 
     fn reply_to(&self, subject: Option<Subject>) -> Reply {
         let outbox = self.clone();
-        Reply::new(move |payload| match subject {
+        Reply::new(move |payload| match subject.filter(|subject| subject.starts_with(INBOXES)) {
             Some(subject) if payload.len() > CHUNK_BYTES => drop(tokio::spawn(async move {
-                outbox.send(subject, outbox.offer(payload).await, Bytes::new());
+                let askers_inboxes = subject.split_inclusive('.').take(2).collect();
+                outbox.send(subject, outbox.offer(payload, askers_inboxes).await, Bytes::new());
             })),
             Some(subject) => outbox.send(subject, None, payload),
             None => {}
         })
     }
 
-    /// Serves `payload` until its end is fetched, or nobody asks for a while.
-    async fn offer(&self, payload: Bytes) -> Option<HeaderMap> {
-        let inbox = self.client.new_inbox();
+    /// Serves `payload` until its end is fetched, or nobody asks for a while. Chunks go only to `inboxes`.
+    async fn offer(&self, payload: Bytes, inboxes: String) -> Option<HeaderMap> {
+        let inbox = format!("{}{:032x}", self.parcels.1, rand::random::<u128>());
         let mut headers = HeaderMap::new();
         headers.insert(PARCEL, format!("{} {inbox}", payload.len()));
         let (mut requests, outbox) = (self.client.subscribe(inbox).await.ok()?, self.clone());
         tokio::spawn(async move {
             while let Ok(Some(request)) = timeout(CHUNK_TIMEOUT, requests.next()).await {
                 let offset = str::from_utf8(&request.payload).ok().and_then(|text| text.parse::<usize>().ok());
-                let (Some(offset), Some(reply)) = (offset.filter(|&offset| offset < payload.len()), request.reply)
-                else {
+                let reply = request.reply.filter(|reply| reply.starts_with(&inboxes));
+                let (Some(offset), Some(reply)) = (offset.filter(|&offset| offset < payload.len()), reply) else {
                     continue;
                 };
                 let end = payload.len().min(offset + CHUNK_BYTES);
@@ -135,8 +144,8 @@ impl Outbox {
     }
 
     async fn fetch(&self, (size, inbox): (usize, String)) -> Option<Bytes> {
-        // The sender names the subject, so it must not be able to aim our rights at any but an inbox.
-        if size > 2 * MAX_GOAL_BYTES || !inbox.starts_with("_INBOX") {
+        // The sender names the subject, so it must not be able to aim our rights at any but a parcel's.
+        if size > 2 * MAX_GOAL_BYTES || !inbox.starts_with(&self.parcels.0) {
             return None;
         }
         let mut payload = BytesMut::new();

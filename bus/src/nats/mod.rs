@@ -1,13 +1,16 @@
 //! The transport on a real NATS server.
 
 mod connect;
+mod inspection;
 mod messaging;
+mod permissions;
 mod queue;
 mod storage;
 mod streams;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use async_nats::{Client, HeaderMap};
@@ -15,8 +18,11 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures_util::stream::BoxStream;
 
-pub use connect::{ConnectError, NatsOptions};
+use connect::Signs;
+pub use connect::{ConnectError, NatsFiles, NatsOptions};
+pub use inspection::Inspection;
 use messaging::Outbox;
+pub use permissions::Permissions;
 
 use crate::{Delivery, Incoming, QueueState, RequestError, StoreError, Stored, Transport};
 
@@ -29,9 +35,9 @@ pub struct Nats {
     outbox: Outbox,
     namespace: String,
     replicas: usize,
-    /// When NATS last failed us.
-    disturbed_ms: Arc<AtomicU64>,
-    is_leaving: Arc<AtomicBool>,
+    /// What goes before a subject to store under it, by the subject's first token.
+    entrances: BTreeMap<&'static str, String>,
+    signs: Arc<Signs>,
 }
 
 fn now_ms() -> u64 {
@@ -49,13 +55,13 @@ impl Nats {
     }
 
     fn unavailable(&self, fault: impl ToString) -> StoreError {
-        self.disturbed_ms.store(now_ms(), Relaxed);
+        self.signs.disturbed_ms.store(now_ms(), Relaxed);
         StoreError::Unavailable(fault.to_string())
     }
 
     /// Sends what is still buffered, for a process that is about to exit. A lost connection is then no news.
     pub async fn leave(&self) {
-        self.is_leaving.store(true, Relaxed);
+        self.signs.is_leaving.store(true, Relaxed);
         let _ = tokio::time::timeout(Duration::from_secs(1), self.outbox.flush()).await;
     }
 }
@@ -76,7 +82,7 @@ impl Transport for Nats {
 
     fn is_steady(&self) -> bool {
         self.client.connection_state() == async_nats::connection::State::Connected
-            && now_ms().saturating_sub(self.disturbed_ms.load(Relaxed)) > HOLD_OFF_MS
+            && now_ms().saturating_sub(self.signs.disturbed_ms.load(Relaxed)) > HOLD_OFF_MS
     }
 
     async fn append(&self, subject: &str, guard: Option<u64>, payload: Bytes) -> Result<u64, StoreError> {

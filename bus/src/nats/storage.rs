@@ -23,6 +23,7 @@ const NO_SUITABLE_PEERS: u32 = 10005;
 const TEMPORARILY_UNAVAILABLE: u32 = 10008;
 pub(super) const CONSUMER_NOT_FOUND: u32 = 10014;
 const NO_MESSAGE: u32 = 10037;
+const STREAM_NAME_IN_USE: u32 = 10058;
 pub(super) const STREAM_NOT_FOUND: u32 = 10059;
 const WRONG_LAST_SEQUENCE: u32 = 10071;
 /// A write to the subject is proposed but not yet applied. It says nothing about whose.
@@ -41,7 +42,7 @@ impl ApiError {
     }
 
     pub(super) fn is_passing(&self) -> bool {
-        [NO_ANSWER, NO_SUITABLE_PEERS, TEMPORARILY_UNAVAILABLE].contains(&self.err_code)
+        [NO_ANSWER, NO_SUITABLE_PEERS, STREAM_NAME_IN_USE, TEMPORARILY_UNAVAILABLE].contains(&self.err_code)
     }
 }
 
@@ -68,6 +69,9 @@ impl Nats {
 
     pub(super) async fn store(&self, subject: &str, guard: Option<u64>, payload: Bytes) -> Result<u64, StoreError> {
         let (mut backoff, mut tries) = (Backoff::default(), 0);
+        let entrance =
+            subject.split_once('.').and_then(|(kind, rest)| Some([self.entrances.get(kind)?, rest].concat()));
+        let entrance = entrance.ok_or_else(|| StoreError::Unavailable("the store is not open".to_owned()))?;
         loop {
             let mut request = Request::new().payload(payload.clone());
             if let Some(guard) = guard {
@@ -75,10 +79,8 @@ impl Nats {
                 headers.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, guard.to_string());
                 request = request.headers(headers);
             }
-            let answer = self
-                .call(self.absolute(subject), request)
-                .await
-                .map_err(|fault| self.unavailable(fault.description))?;
+            let answer =
+                self.call(entrance.clone(), request).await.map_err(|fault| self.unavailable(fault.description))?;
             let answer: Acknowledgement = serde_json::from_slice(&answer).map_err(|fault| self.unavailable(fault))?;
             tries += 1;
             match answer.error {

@@ -1,4 +1,7 @@
 //! The streams that hold Muster's state.
+//!
+//! NATS checks no permission on a reply subject, so a worker could have the server answer it on any subject that it can
+//! name. A durable stream therefore listens under a random token, which it drops, and which only its settings reveal.
 
 use std::time::Duration;
 
@@ -13,7 +16,7 @@ use crate::{Backoff, envelope};
 pub(super) const TASKS: &str = "tasks";
 const FORMAT_KEY: &str = "muster.format";
 const NANOS_A_DAY: u64 = 24 * 60 * 60 * 1_000_000_000;
-const DURABLE: [&str; 8] = ["log", "goals", "index", "tallies", "meta", "blobs", "uploads", "memories"];
+pub(super) const DURABLE: [&str; 8] = ["log", "goals", "index", "tallies", "meta", "blobs", "uploads", "memories"];
 /// A cluster that has just started needs some seconds to elect its leaders.
 const PATIENCE_AT_START: Duration = Duration::from_secs(30);
 
@@ -29,6 +32,11 @@ impl Nats {
         loop {
             match self.try_open_store().await {
                 Ok(opened) => return opened,
+                Err(_) if let Some(refusal) = self.refusals().pop_first() => {
+                    return Err(ConnectError(format!(
+                        "NATS refuses what a coordinator needs ({refusal}): give it the rights that `muster permissions` prints."
+                    )));
+                }
                 Err(fault) if fault.is_passing() && Instant::now() < deadline => backoff.wait().await,
                 Err(fault) => {
                     return Err(ConnectError(format!(
@@ -67,9 +75,16 @@ impl Nats {
                 }
             }
             self.replicas = config["num_replicas"].as_u64().unwrap_or(1) as usize;
+            self.note_entrance(kind, &config);
         }
-        futures_util::future::try_join_all(missing.into_iter().map(|kind| self.create_stream(kind))).await?;
+        let made = futures_util::future::try_join_all(missing.iter().map(|kind| self.create_stream(kind))).await?;
+        missing.into_iter().zip(made).for_each(|(kind, info)| self.note_entrance(kind, &info["config"]));
         Ok(Ok(()))
+    }
+
+    fn note_entrance(&mut self, kind: &'static str, config: &Value) {
+        self.entrances
+            .insert(kind, config["subjects"][0].as_str().unwrap_or_default().trim_end_matches('>').to_owned());
     }
 
     pub(super) async fn create_stream(&self, kind: &str) -> Result<Value, ApiError> {
@@ -82,6 +97,11 @@ impl Nats {
             "allow_direct": true,
             "metadata": {FORMAT_KEY: FORMAT_VERSION.to_string()},
         });
+        if kind != TASKS {
+            let entrance = self.absolute(&format!("{kind}.{:024x}.>", rand::random::<u128>() >> 32));
+            config["subject_transform"] = json!({"src": entrance, "dest": config["subjects"][0]});
+            config["subjects"] = json!([entrance]);
+        }
         match kind {
             "index" | "tallies" | "memories" => config["max_msgs_per_subject"] = 1.into(),
             "uploads" => config["max_age"] = NANOS_A_DAY.into(),

@@ -1,5 +1,6 @@
 //! `[tools.NAME]`. A new kind of tool is a module here, a row of [`KINDS`] and a variant of [`ToolKind`].
 
+pub(crate) mod a2a;
 mod clock;
 mod command;
 mod documents;
@@ -24,6 +25,7 @@ use muster_agent::tools::{Offered, Wait, Workspace};
 use muster_proto::EffectClass;
 use serde_json::{Value, json};
 
+pub use a2a::A2aSettings;
 pub use clock::{ClockSettings, time_zone};
 pub use command::CommandSettings;
 pub use documents::DocumentsSettings;
@@ -83,6 +85,7 @@ pub enum ToolKind {
     Mail(MailSettings),
     Clock(ClockSettings),
     Mcp(McpSettings),
+    A2a(A2aSettings),
     /// The core serves it.
     Sleep,
     /// A worker in code serves it.
@@ -96,6 +99,7 @@ impl ToolKind {
             Self::Http(http) => http.secrets(),
             Self::Command(command) => command.secrets(),
             Self::Mcp(mcp) => mcp.secrets(),
+            Self::A2a(a2a) => a2a.headers_env.iter().map(|header| header.variable.as_str()).collect(),
             Self::Sql(sql) => sql.secrets(),
             Self::Search(search) => search.http.secrets(),
             Self::Mail(mail) => mail.secrets(),
@@ -111,6 +115,7 @@ impl ToolKind {
             Self::Sql(sql) => sql.describe(),
             Self::Documents(documents) => documents.describe(),
             Self::Mcp(mcp) => mcp.describe(root),
+            Self::A2a(a2a) => format!("A2A at {}", crate::origin(&a2a.card)),
             Self::Files(files) => files.describe(),
             Self::Sandbox(sandbox) => sandbox.describe(),
             Self::Fetch(fetch) => fetch.describe(),

@@ -7,10 +7,11 @@ use serde_json::Value;
 
 use crate::document::{Node, Result, Table};
 use crate::expressions::{expression, sees, template};
-use crate::{rates, schemas, settings};
+use crate::{access, rates, schemas, settings};
 
 /// These can be set for a whole family.
-pub(super) const SHARED_KEYS: &[&str] = &["effect", "approval", "approval_timeout", "retries", "trust", "rate"];
+pub(super) const SHARED_KEYS: &[&str] =
+    &["effect", "approval", "approval_timeout", "approvers", "exclude_submitter", "retries", "trust", "rate"];
 /// These only for one tool.
 pub(super) const OWN_KEYS: &[&str] = &["description", "parameters", "returns", "job"];
 const EFFECTS: [(&str, EffectClass); 3] =
@@ -26,6 +27,8 @@ pub(super) fn read(table: &Table<'_>) -> Result<Overrides> {
         effect: table.optional("effect", |node| node.choice(&EFFECTS))?,
         approval: table.optional("approval", approval)?,
         approval_timeout_ms: table.optional("approval_timeout", settings::milliseconds)?,
+        approvers: table.optional("approvers", access::members)?,
+        exclude_submitter: table.optional("exclude_submitter", Node::boolean)?,
         retries: table.optional("retries", |node| node.count(0))?,
         untrusted: table.optional("trust", |node| node.choice(&[("trusted", false), ("untrusted", true)]))?,
         rate: table.optional("rate", rates::of_tool)?,
@@ -41,11 +44,11 @@ fn approval(node: Node<'_>) -> Result<Condition> {
 }
 
 fn job(node: Node<'_>) -> Result<Wait> {
-    let table = node.table(&["poll", "callback", "args", "every", "done", "failed", "timeout"])?;
+    let table = node.table(&["poll", "callback", "args", "every", "done", "failed", "cancel", "timeout"])?;
     let timeout_ms = table.optional("timeout", settings::milliseconds)?.unwrap_or(DEFAULT_JOB_MS);
     let way = table.one_of(&["poll", "callback"])?;
     if way.key == "callback" {
-        table.refuse(&["args", "every", "done", "failed"], "is for a job with `poll`")?;
+        table.refuse(&["args", "every", "done", "failed", "cancel"], "is for a job with `poll`")?;
         return way.boolean()?.then_some(Wait::Callback { timeout_ms }).ok_or_else(|| way.expected("true"));
     }
     let outcome = |node| expression(node, &mut sees(variables::POLLED));
@@ -58,6 +61,7 @@ fn job(node: Node<'_>) -> Result<Wait> {
         every_ms: table.optional("every", settings::milliseconds)?.unwrap_or(DEFAULT_POLL_MS),
         done: outcome(table.required("done")?)?,
         failed: table.optional("failed", outcome)?,
+        cancel: table.optional("cancel", Node::text)?.map(str::to_owned),
     };
     Ok(Wait::Poll { timeout_ms, poll: Box::new(poll) })
 }

@@ -9,7 +9,7 @@ use muster_agent::tools::{Source, Tool, family_of};
 use muster_proto::EffectClass;
 
 use super::overrides::{self, OWN_KEYS, SHARED_KEYS};
-use super::{KINDS, Kit, ToolKind, ToolSettings, mcp};
+use super::{KINDS, Kit, ToolKind, ToolSettings, a2a, mcp};
 use crate::document::{Node, Result, Section, Table};
 use crate::pools::{self, Membership};
 use crate::settings;
@@ -47,10 +47,19 @@ impl Toolbox {
         }
         for &node in tools.entries.iter().chain(&servers.entries) {
             let each = node.child("tools").map(Node::children).unwrap_or_default();
-            let mut polls = each.into_iter().chain([node]).filter_map(|tool| tool.child("job")?.child("poll"));
+            let jobs = each.into_iter().chain([node]).filter_map(|tool| tool.child("job"));
+            let mut polls = jobs.flat_map(|job| [job.child("poll"), job.child("cancel")]).flatten();
             polls.try_for_each(|poll| toolbox.harmless(poll, "would be called again and again").map(drop))?;
         }
         Ok(toolbox)
+    }
+
+    /// Adds the tool by which each remote agent is reached.
+    pub(crate) fn with_remote_agents(mut self, agents: &Section<'_>, pools: &Membership) -> Result<Self> {
+        for (agent, remote) in agents.entries.iter().filter_map(|agent| Some((agent, agent.child("a2a")?))) {
+            self.add(&crate::agents::table(*agent)?, a2a::read(remote)?, pools)?;
+        }
+        Ok(self)
     }
 
     fn add(&mut self, table: &Table<'_>, Kit { kind, members }: Kit, pools: &Membership) -> Result<()> {

@@ -10,7 +10,7 @@ use muster_proto::limits::{MAX_GOAL_BYTES, MAX_VALUE_BYTES};
 use serde::Deserialize;
 
 use super::Shared;
-use super::extract::{Body, Caller, Path, Query, parse};
+use super::extract::{Admin, Bearer, Body, Path, Query, parse};
 use crate::protocol::{Fault, FaultKind, Request, Response, mismatch};
 
 /// What tools and models wrote must never be run by a browser.
@@ -29,10 +29,10 @@ fn inert(content_type: &'static str) -> [(HeaderName, &'static str); 3] {
 )]
 pub(super) async fn input(
     State(api): Shared,
-    _: Caller,
+    Bearer(caller): Bearer,
     Path((id, task)): Path<(String, u32)>,
 ) -> Result<impl IntoResponse, Fault> {
-    let Response::Text(text) = api.coordinator.ask(&id, Request::Input { task }).await? else {
+    let Response::Text(text) = api.coordinator.ask_for(&caller, &id, Request::Input { task }).await? else {
         return Err(mismatch());
     };
     Ok((inert("text/plain; charset=utf-8"), text))
@@ -45,10 +45,10 @@ pub(super) async fn input(
 )]
 pub(super) async fn result(
     State(api): Shared,
-    _: Caller,
+    Bearer(caller): Bearer,
     Path((id, task)): Path<(String, u32)>,
 ) -> Result<impl IntoResponse, Fault> {
-    let Response::Text(text) = api.coordinator.ask(&id, Request::Result { task }).await? else {
+    let Response::Text(text) = api.coordinator.ask_for(&caller, &id, Request::Result { task }).await? else {
         return Err(mismatch());
     };
     Ok((inert("text/plain; charset=utf-8"), text))
@@ -61,10 +61,10 @@ pub(super) async fn result(
 )]
 pub(super) async fn prompt(
     State(api): Shared,
-    _: Caller,
+    Bearer(caller): Bearer,
     Path((id, task)): Path<(String, u32)>,
 ) -> Result<impl IntoResponse, Fault> {
-    let Response::Text(body) = api.coordinator.ask(&id, Request::Prompt { task }).await? else {
+    let Response::Text(body) = api.coordinator.ask_for(&caller, &id, Request::Prompt { task }).await? else {
         return Err(mismatch());
     };
     Ok((inert("application/json"), body))
@@ -84,11 +84,11 @@ pub(super) struct Named {
 )]
 pub(super) async fn upload(
     State(api): Shared,
-    _: Caller,
+    Bearer(caller): Bearer,
     Query(named): Query<Named>,
     mut body: Body<MAX_VALUE_BYTES>,
 ) -> Result<Json<Upload>, Fault> {
-    api.coordinator.upload(named.name, body.take()).await.map(Json)
+    api.coordinator.upload(named.name, body.take(), &caller).await.map(Json)
 }
 
 /// A file that was attached to the goal, or made by it.
@@ -98,21 +98,25 @@ pub(super) async fn upload(
 )]
 pub(super) async fn download(
     State(api): Shared,
-    _: Caller,
+    Bearer(caller): Bearer,
     Path((id, name)): Path<(String, String)>,
 ) -> Result<impl IntoResponse, Fault> {
-    Ok((inert("application/octet-stream"), api.coordinator.file(&id, name).await?))
+    Ok((inert("application/octet-stream"), api.coordinator.file(&id, name, &caller).await?))
 }
 
 /// The whole goal: its definitions, its journal and its files.
 #[utoipa::path(get, path = "/v1/goals/{id}/export", params(("id" = String, Path)), responses((status = 200, body = Object), Fault))]
-pub(super) async fn export(State(api): Shared, _: Caller, Path(id): Path<String>) -> Result<Json<Export>, Fault> {
-    api.coordinator.export(&id).await.map(Json)
+pub(super) async fn export(
+    State(api): Shared,
+    Bearer(caller): Bearer,
+    Path(id): Path<String>,
+) -> Result<Json<Export>, Fault> {
+    api.coordinator.export(&id, &caller).await.map(Json)
 }
 
 /// Bring an exported goal back. If it has not ended it goes on, and each of its writes then needs approval.
 #[utoipa::path(post, path = "/v1/imports", request_body = Object, responses((status = 200, body = Goal), Fault))]
-pub(super) async fn import(State(api): Shared, _: Caller, mut body: Body<MAX_GOAL_BYTES>) -> Result<Json<Goal>, Fault> {
+pub(super) async fn import(State(api): Shared, _: Admin, mut body: Body<MAX_GOAL_BYTES>) -> Result<Json<Goal>, Fault> {
     #[derive(Deserialize)]
     struct Versioned {
         format: u64,

@@ -15,7 +15,7 @@ use prost::Message;
 use serde::Deserialize;
 
 use super::Shared;
-use super::extract::{Caller, Path, Query};
+use super::extract::{Bearer, Path, Query};
 use crate::Coordinator;
 use crate::protocol::{Fault, FaultKind, Request, Response};
 
@@ -94,14 +94,14 @@ impl Framer {
 )]
 pub(super) async fn follow(
     State(api): Shared,
-    _: Caller,
+    Bearer(caller): Bearer,
     Path(id): Path<String>,
     Query(options): Query<Options>,
     headers: HeaderMap,
 ) -> Result<impl IntoResponse, Fault> {
     let after = headers.get("last-event-id").map_or(Some(0), |value| value.to_str().ok()?.parse::<u64>().ok());
     let after = after.ok_or_else(|| FaultKind::Malformed.because("`Last-Event-ID` must be the id of an event."))?;
-    api.coordinator.ask(&id, Request::Summary).await?;
+    api.coordinator.ask_for(&caller, &id, Request::Summary).await?;
     let pieces = match options.text {
         true => api.coordinator.node.bus.subscribe(&subjects::text_of_goal(&id)).await?,
         false => stream::empty().boxed(),

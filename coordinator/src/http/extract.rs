@@ -4,17 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::HeaderMap;
 use axum::http::header::{AUTHORIZATION, CONTENT_LENGTH};
 use axum::http::request::Parts;
 use bytes::{Bytes, BytesMut};
 use futures_util::StreamExt;
 use muster_agent::text::excerpt;
+use muster_proto::api::Role;
 use serde::de::DeserializeOwned;
-use sha2::{Digest, Sha256};
-use subtle::ConstantTimeEq;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::Api;
+use crate::access::{Caller, Gate, Reach};
 use crate::protocol::{Fault, FaultKind};
 
 /// The bodies of all requests under way, together.
@@ -22,30 +23,64 @@ const BODY_BUDGET_BYTES: usize = 1 << 30;
 /// A sender that stalls for this long gives up its share of the budget.
 const LONGEST_STALL: Duration = Duration::from_secs(30);
 
-pub(super) struct Tokens(Vec<(Arc<str>, [u8; 32])>);
+/// Whoever holds the token that the request carries.
+pub(super) struct Bearer(pub(super) Arc<Caller>);
 
-impl Tokens {
-    pub(super) fn new(tokens: Vec<(String, String)>) -> Self {
-        let usable = tokens.into_iter().filter(|(_, token)| !token.is_empty());
-        Self(usable.map(|(caller, token)| (caller.into(), Sha256::digest(token).into())).collect())
-    }
-}
-
-/// The name of the token that the request carries.
-pub(super) struct Caller(pub(super) Arc<str>);
-
-impl FromRequestParts<Arc<Api>> for Caller {
+impl FromRequestParts<Arc<Api>> for Bearer {
     type Rejection = Fault;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Fault> {
-        let header = parts.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        let missing = || FaultKind::Unauthorized.because("Send the API token, as `Authorization: Bearer TOKEN`.");
-        let (_, token) = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(missing)?;
-        let given: [u8; 32] = Sha256::digest(token.trim()).into();
-        let known = api.tokens.0.iter().find(|(_, digest)| digest.ct_eq(&given).into());
-        known
-            .map(|(caller, _)| Self(caller.clone()))
-            .ok_or_else(|| FaultKind::Unauthorized.because("The API token is wrong."))
+        let caller = authenticate(&parts.headers, api).await?;
+        caller.require(Role::View, Reach::AnyAgent).map(|()| Self(caller))
+    }
+}
+
+async fn authenticate(headers: &HeaderMap, api: &Api) -> Result<Arc<Caller>, Fault> {
+    if is_from_another_origin(headers) {
+        return Err(FaultKind::Forbidden.because("Pages of other web origins may not call the API."));
+    }
+    let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let missing = || FaultKind::Unauthorized.because("Send the API token, as `Authorization: Bearer TOKEN`.");
+    let (_, token) = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(missing)?;
+    api.gate.admit(token.trim()).await
+}
+
+/// The browser's own word is taken first, since a proxy may have changed `Host`.
+fn is_from_another_origin(headers: &HeaderMap) -> bool {
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    match (text("sec-fetch-site"), text("origin")) {
+        (Some(site), _) => !matches!(site, "same-origin" | "none"),
+        (None, Some(origin)) => origin.split_once("://").is_none_or(|(_, host)| Some(host) != text("host")),
+        (None, None) => false,
+    }
+}
+
+/// For routes about the whole deployment: the caller has `view` for all agents or, with `ADMIN`, has `admin`.
+pub(super) struct Overseer<const ADMIN: bool = false>;
+pub(super) type Admin = Overseer<true>;
+
+impl<const ADMIN: bool> FromRequestParts<Arc<Api>> for Overseer<ADMIN> {
+    type Rejection = Fault;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Fault> {
+        let Bearer(caller) = Bearer::from_request_parts(parts, api).await?;
+        caller.require(if ADMIN { Role::Admin } else { Role::View }, Reach::AllAgents).map(|()| Self)
+    }
+}
+
+/// An [`Overseer`], or the holder of the token for monitoring.
+pub(super) struct Monitor;
+
+impl FromRequestParts<Arc<Api>> for Monitor {
+    type Rejection = Fault;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Fault> {
+        let caller = authenticate(&parts.headers, api).await?;
+        if caller.name == Gate::MONITOR {
+            Ok(Self)
+        } else {
+            caller.require(Role::View, Reach::AllAgents).map(|()| Self)
+        }
     }
 }
 

@@ -8,7 +8,7 @@ use muster_proto::limits::MAX_VALUE_BYTES;
 use muster_telemetry::SpanRef;
 use serde::Deserialize;
 
-use super::extract::{Body, Caller, Path, Query};
+use super::extract::{Bearer, Body, Path, Query};
 use super::{Api, Shared};
 use crate::listing::Filter;
 use crate::protocol::{Fault, Request};
@@ -34,39 +34,50 @@ impl Wait {
 #[utoipa::path(post, path = "/v1/goals", params(Wait), request_body = NewGoal, responses((status = 200, body = Goal), Fault))]
 pub(super) async fn submit(
     State(api): Shared,
-    caller: Caller,
+    Bearer(caller): Bearer,
     Query(wait): Query<Wait>,
     headers: HeaderMap,
     mut body: JsonBody,
 ) -> Result<Json<Goal>, Fault> {
     let parent = headers.get("traceparent").and_then(|value| SpanRef::parse(value.to_str().ok()?));
-    let goal = Box::pin(api.coordinator.submit(body.json()?, &caller.0, parent)).await?;
+    let goal = Box::pin(api.coordinator.submit(body.json()?, &caller, parent)).await?;
     drop((body, headers));
     wait.reply(&api, goal).await
 }
 
 /// List goals: those at work first, then the rest, the most recently active first.
 #[utoipa::path(get, path = "/v1/goals", params(Filter), responses((status = 200, body = GoalPage), Fault))]
-pub(super) async fn list(State(api): Shared, _: Caller, Query(filter): Query<Filter>) -> Result<Json<GoalPage>, Fault> {
-    api.coordinator.list(filter).await.map(Json)
+pub(super) async fn list(
+    State(api): Shared,
+    Bearer(caller): Bearer,
+    Query(filter): Query<Filter>,
+) -> Result<Json<GoalPage>, Fault> {
+    api.coordinator.list(filter, &caller).await.map(Json)
 }
 
 /// Show a goal.
 #[utoipa::path(get, path = "/v1/goals/{id}", params(("id" = String, Path), Wait), responses((status = 200, body = Goal), Fault))]
 pub(super) async fn show(
     State(api): Shared,
-    _: Caller,
+    Bearer(caller): Bearer,
     Path(id): Path<String>,
     Query(wait): Query<Wait>,
 ) -> Result<Json<Goal>, Fault> {
-    let goal = api.coordinator.ask(&id, Request::View).await?.into_goal()?;
+    let goal = api.coordinator.view(&id, &caller).await?;
     wait.reply(&api, goal).await
 }
 
 /// Delete an ended goal, with its files. Its id cannot be used again.
 #[utoipa::path(delete, path = "/v1/goals/{id}", params(("id" = String, Path)), responses((status = 204), Fault))]
-pub(super) async fn delete(State(api): Shared, _: Caller, Path(id): Path<String>) -> Result<StatusCode, Fault> {
-    api.coordinator.ask(&id, Request::Delete { unchanged_since_ms: None }).await.map(|_| StatusCode::NO_CONTENT)
+pub(super) async fn delete(
+    State(api): Shared,
+    Bearer(caller): Bearer,
+    Path(id): Path<String>,
+) -> Result<StatusCode, Fault> {
+    api.coordinator
+        .ask_for(&caller, &id, Request::Delete { unchanged_since_ms: None })
+        .await
+        .map(|_| StatusCode::NO_CONTENT)
 }
 
 /// Answer an approval, a question or an unknown outcome. The first answer wins, and a second gets 409.
@@ -77,12 +88,12 @@ pub(super) async fn delete(State(api): Shared, _: Caller, Path(id): Path<String>
 )]
 pub(super) async fn answer(
     State(api): Shared,
-    caller: Caller,
+    Bearer(caller): Bearer,
     Path((id, request)): Path<(String, String)>,
     Query(wait): Query<Wait>,
     mut body: JsonBody,
 ) -> Result<Json<Goal>, Fault> {
-    let goal = api.coordinator.answer(&id, &request, body.json()?, &caller.0).await?;
+    let goal = api.coordinator.answer(&id, &request, body.json()?, &caller).await?;
     drop(body);
     wait.reply(&api, goal).await
 }
@@ -94,12 +105,12 @@ pub(super) async fn answer(
 )]
 pub(super) async fn send(
     State(api): Shared,
-    caller: Caller,
+    Bearer(caller): Bearer,
     Path(id): Path<String>,
     Query(wait): Query<Wait>,
     mut body: JsonBody,
 ) -> Result<Json<Goal>, Fault> {
-    let goal = api.coordinator.send(&id, body.json()?, &caller.0).await?;
+    let goal = api.coordinator.send(&id, body.json()?, &caller).await?;
     drop(body);
     wait.reply(&api, goal).await
 }
@@ -108,11 +119,11 @@ pub(super) async fn send(
 #[utoipa::path(post, path = "/v1/goals/{id}/cancel", params(("id" = String, Path), Wait), responses((status = 200, body = Goal), Fault))]
 pub(super) async fn cancel(
     State(api): Shared,
-    caller: Caller,
+    Bearer(caller): Bearer,
     Path(id): Path<String>,
     Query(wait): Query<Wait>,
 ) -> Result<Json<Goal>, Fault> {
-    let goal = api.coordinator.ask(&id, Request::Cancel { caller: caller.0.to_string() }).await?.into_goal()?;
+    let goal = api.coordinator.cancel(&id, &caller).await?;
     wait.reply(&api, goal).await
 }
 
@@ -128,9 +139,9 @@ pub(super) struct Changes {
 #[utoipa::path(get, path = "/v1/goals/{id}/tasks", params(("id" = String, Path), Changes), responses((status = 200, body = Vec<Task>), Fault))]
 pub(super) async fn tasks(
     State(api): Shared,
-    _: Caller,
+    Bearer(caller): Bearer,
     Path(id): Path<String>,
     Query(changes): Query<Changes>,
 ) -> Result<Json<Vec<Task>>, Fault> {
-    api.coordinator.tasks(&id, changes.after_event).await.map(Json)
+    api.coordinator.tasks(&id, changes.after_event, &caller).await.map(Json)
 }

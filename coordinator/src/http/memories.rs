@@ -7,7 +7,7 @@ use muster_proto::limits::MAX_VALUE_BYTES;
 use serde::Deserialize;
 
 use super::Shared;
-use super::extract::{Body, Caller, Query};
+use super::extract::{Admin, Body, Query};
 use crate::memory::MemoryFilter;
 use crate::protocol::Fault;
 
@@ -18,7 +18,7 @@ use crate::protocol::Fault;
 )]
 pub(super) async fn list(
     State(api): Shared,
-    _: Caller,
+    _: Admin,
     Query(filter): Query<MemoryFilter>,
 ) -> Result<Json<MemoryPage>, Fault> {
     api.coordinator.memories(filter).await.map(Json)
@@ -31,7 +31,7 @@ pub(super) async fn list(
 )]
 pub(super) async fn restore(
     State(api): Shared,
-    _: Caller,
+    _: Admin,
     mut body: Body<MAX_VALUE_BYTES>,
 ) -> Result<Json<MemoryCount>, Fault> {
     let page: MemoryPage = body.json()?;
@@ -54,7 +54,7 @@ pub(super) struct Whose {
 )]
 pub(super) async fn erase(
     State(api): Shared,
-    _: Caller,
+    _: Admin,
     Query(whose): Query<Whose>,
 ) -> Result<Json<MemoryCount>, Fault> {
     api.coordinator.erase_memories(whose.agent.as_deref(), &whose.user).await.map(Json)

@@ -22,16 +22,16 @@ use tokio_util::sync::CancellationToken;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 
-use crate::Coordinator;
 use crate::protocol::{Fault, FaultKind};
-use extract::{BodyBudget, Tokens};
+use crate::{Coordinator, Gate};
+use extract::BodyBudget;
 
 /// Answers under way get this long to leave. Streams and waits are then cut, and their clients ask again.
 const LAST_ANSWERS: Duration = Duration::from_millis(200);
 
 struct Api {
     coordinator: Coordinator,
-    tokens: Tokens,
+    gate: Gate,
     bodies: BodyBudget,
     trace_url: Option<String>,
 }
@@ -45,7 +45,7 @@ type Shared = State<Arc<Api>>;
         goals::submit, goals::list, goals::show, goals::delete, goals::answer, goals::send, goals::cancel, goals::tasks,
         events::follow, contents::result, contents::prompt, contents::upload, contents::download, contents::export, contents::import,
         memories::list, memories::restore, memories::erase, tools::list, tools::callback,
-        contents::input, overview::inbox, overview::fleet, overview::stats, overview::project,
+        contents::input, overview::inbox, overview::fleet, overview::pool, overview::stats, overview::project,
         health, readiness, metrics,
     ),
     components(schemas(muster_proto::api::Problem)),
@@ -53,15 +53,15 @@ type Shared = State<Arc<Api>>;
 )]
 struct Description;
 
-/// Serves until `stop`. Each token comes with the name of the caller who holds it.
+/// Serves until `stop`.
 pub async fn serve(
     listener: TcpListener,
     coordinator: Coordinator,
-    tokens: Vec<(String, String)>,
+    gate: Gate,
     trace_url: Option<String>,
     stop: CancellationToken,
 ) {
-    let api = Arc::new(Api { coordinator, tokens: Tokens::new(tokens), bodies: BodyBudget::default(), trace_url });
+    let api = Arc::new(Api { coordinator, gate, bodies: BodyBudget::default(), trace_url });
     let router = Router::new()
         .route("/v1/goals", post(goals::submit).get(goals::list))
         .route("/v1/goals/{id}", get(goals::show).delete(goals::delete))
@@ -80,6 +80,7 @@ pub async fn serve(
         .route("/v1/memories", get(memories::list).post(memories::restore).delete(memories::erase))
         .route("/v1/requests", get(overview::inbox))
         .route("/v1/fleet", get(overview::fleet))
+        .route("/v1/pools/{name}", get(overview::pool))
         .route("/v1/stats", get(overview::stats))
         .route("/v1/project", get(overview::project))
         .route("/v1/tools", get(tools::list))
@@ -120,7 +121,7 @@ async fn readiness(State(api): Shared) -> Result<&'static str, Fault> {
 
 /// This coordinator's metrics, for Prometheus.
 #[utoipa::path(get, path = "/metrics", responses((status = 200, body = String), Fault))]
-async fn metrics(State(api): Shared, _: extract::Caller) -> impl axum::response::IntoResponse {
+async fn metrics(State(api): Shared, _: extract::Monitor) -> impl axum::response::IntoResponse {
     ([("content-type", "text/plain; version=0.0.4; charset=utf-8")], api.coordinator.metrics().await)
 }
 

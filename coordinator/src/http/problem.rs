@@ -16,6 +16,7 @@ impl IntoResponse for Fault {
         let (status, advice) = match self.kind {
             FaultKind::Malformed => (StatusCode::BAD_REQUEST, None),
             FaultKind::Unauthorized => (StatusCode::UNAUTHORIZED, Some((header::WWW_AUTHENTICATE, "Bearer"))),
+            FaultKind::Forbidden => (StatusCode::FORBIDDEN, None),
             FaultKind::NotFound => (StatusCode::NOT_FOUND, None),
             FaultKind::MethodNotAllowed => (StatusCode::METHOD_NOT_ALLOWED, None),
             FaultKind::Conflict => (StatusCode::CONFLICT, None),

@@ -8,12 +8,12 @@ use muster_proto::limits::MAX_VALUE_BYTES;
 use serde::Deserialize;
 
 use super::Shared;
-use super::extract::{Body, Caller, Path, Query};
+use super::extract::{Body, Overseer, Path, Query};
 use crate::protocol::{Fault, FaultKind};
 
 /// List the tools, with their rules and the workers that serve them.
 #[utoipa::path(get, path = "/v1/tools", operation_id = "list_tools", responses((status = 200, body = Vec<Tool>), Fault))]
-pub(super) async fn list(State(api): Shared, _: Caller) -> Result<Json<Vec<Tool>>, Fault> {
+pub(super) async fn list(State(api): Shared, _: Overseer) -> Result<Json<Vec<Tool>>, Fault> {
     api.coordinator.tools().await.map(Json)
 }
 

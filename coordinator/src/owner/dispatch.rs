@@ -83,15 +83,18 @@ impl Dispatcher {
         lane.unsent.push_back((attempt.key, head_start));
     }
 
-    fn watch_holder(&mut self, tenure: &Arc<Tenure>, key: AttemptKey, worker: &str) {
-        self.holdings.insert(key, Holding { worker: tenure.watch_worker(worker), silence: Duration::ZERO });
+    fn watch_holder(&mut self, tenure: &Arc<Tenure>, attempt: Attempt<'_>, worker: &str) {
+        self.holdings.insert(
+            attempt.key,
+            Holding { worker: tenure.watch_worker(attempt.pool, worker), silence: Duration::ZERO },
+        );
     }
 
     pub(super) fn hear_from_holder(&mut self, tenure: &Arc<Tenure>, attempt: Attempt<'_>) {
         // What we have started in this very process cannot be lost without us.
         let watched = |worker: &&str| *worker != tenure.holder.worker || self.holdings.contains_key(&attempt.key);
         if let Some(worker) = attempt.worker.filter(watched) {
-            self.watch_holder(tenure, attempt.key, worker);
+            self.watch_holder(tenure, attempt, worker);
         }
     }
 
@@ -173,7 +176,8 @@ impl Owner {
                 }
                 Effect::Recall { key, worker: Some(worker) } => {
                     let recall = Recall { id: Some(attempt_id(goal, key)) };
-                    node.bus.publish(&subjects::worker(&worker), recall.encode_to_vec().into());
+                    let pool = goal.subject_of(key.node).map_or("", |(.., pool)| pool);
+                    node.bus.publish(&subjects::worker(pool, &worker), recall.encode_to_vec().into());
                 }
                 Effect::Recall { worker: None, .. } => {}
             }
@@ -185,7 +189,7 @@ impl Owner {
         let Ok(goal) = &self.goal else { return };
         for attempt in goal.attempts() {
             match attempt.worker {
-                Some(worker) => self.dispatcher.watch_holder(&self.tenure, attempt.key, worker),
+                Some(worker) => self.dispatcher.watch_holder(&self.tenure, attempt, worker),
                 None => {
                     self.dispatcher.add(&self.tenure, attempt, false);
                     self.dispatcher.quiet_until = Some(Instant::now() + HEAD_START);

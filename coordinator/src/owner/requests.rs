@@ -54,8 +54,15 @@ impl Owner {
                 Box::pin(self.change(Input::Callback { node, text, is_error }, Vec::new())).await
             }
             Request::Message(message) => Box::pin(self.take_message(message)).await,
-            Request::Answer { request, answer, caller, operation } => {
-                Box::pin(self.change(Input::Answer { request, answer, caller, operation }, Vec::new())).await
+            Request::Answer { request, answer, actor, operation } => {
+                let today = self.tenure.node.catalog.current();
+                match self.goal.as_ref().ok().and_then(|goal| goal.bars(&actor, &request, &today)) {
+                    Some(why) => Err(FaultKind::Forbidden.because(why)),
+                    None => {
+                        let answer = Input::Answer { request, answer, caller: actor.name, operation };
+                        Box::pin(self.change(answer, Vec::new())).await
+                    }
+                }
             }
             Request::Cancel { caller } => Box::pin(self.change(Input::Cancel { caller }, Vec::new())).await,
             Request::Delete { unchanged_since_ms } => Box::pin(self.delete(unchanged_since_ms)).await,

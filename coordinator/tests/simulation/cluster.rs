@@ -72,7 +72,7 @@ impl Cluster {
                 coordinator.drain(patience).await;
             }
         } else {
-            let worker = Worker::start(bus, executor).await.unwrap();
+            let worker = Worker::new(bus, executor);
             self.running.lock().unwrap().push(running.clone());
             worker.serve(vec!["default".to_owned()], 2 + self.network.pick(0..8) as usize, running.terminate).await;
             worker.drain(patience).await;

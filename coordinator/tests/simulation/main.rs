@@ -111,7 +111,8 @@ async fn live_through(cluster: &Cluster, seed: u64) -> Result<(), String> {
 
 async fn is_listed_rightly(cluster: &Cluster) -> bool {
     let (coordinator, _) = cluster.coordinator().await;
-    let Ok(Ok(page)) = timeout(Duration::from_secs(15), coordinator.list(Filter::default())).await else {
+    let Ok(Ok(page)) = timeout(Duration::from_secs(15), coordinator.list(Filter::default(), &people::tester())).await
+    else {
         return false;
     };
     let listed: BTreeMap<_, _> = page.goals.iter().map(|goal| (&goal.id, goal)).collect();

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_coordinator::{Coordinator, Fault, FaultKind, Request, Response};
+use muster_coordinator::{Caller, Coordinator, Fault, FaultKind, Request, Response};
 use muster_proto::api::{Answer, Goal, Limits, NewGoal, NewMessage};
 use muster_proto::{RequestKind, StopReason};
 use tokio::time::{sleep, timeout};
@@ -17,6 +17,10 @@ enum Whim {
     Delete,
     Continue,
     TightBudget,
+}
+
+pub fn tester() -> Caller {
+    Caller::admin("tester")
 }
 
 pub struct Person {
@@ -64,7 +68,7 @@ impl Person {
         let limits = budget.map(|tokens| Limits { tokens: Some(tokens), ..Limits::default() });
         let goal = &NewGoal { input: task.clone().into(), id: Some(id.clone()), limits, ..NewGoal::default() };
         sleep(Duration::from_millis(network.pick(0..3000))).await;
-        self.expect(&[], |coordinator| async move { coordinator.submit(goal.clone(), "tester", None).await }).await;
+        self.expect(&[], |coordinator| async move { coordinator.submit(goal.clone(), &tester(), None).await }).await;
         if whim == Whim::Cancel {
             sleep(Duration::from_millis(network.pick(0..500))).await;
             let cancel = || Request::Cancel { caller: "tester".to_owned() };
@@ -80,7 +84,7 @@ impl Person {
             let limits = Some(Limits { tokens: Some(10_000_000), ..Limits::default() });
             let message =
                 &NewMessage { input: Some("Go on".into()), id: Some("more".to_owned()), limits, files: Vec::new() };
-            self.expect(&[], |coordinator| async move { coordinator.send(id, message.clone(), "tester").await }).await;
+            self.expect(&[], |coordinator| async move { coordinator.send(id, message.clone(), &tester()).await }).await;
             self.see_it_end().await;
         }
         self.judge(&task, whim);
@@ -101,7 +105,7 @@ impl Person {
     pub async fn persist(self) {
         let task = format!("{}@0", self.goal);
         let goal = &NewGoal { input: task.clone().into(), id: Some(self.goal.clone()), ..NewGoal::default() };
-        self.expect(&[], |coordinator| async move { coordinator.submit(goal.clone(), "tester", None).await }).await;
+        self.expect(&[], |coordinator| async move { coordinator.submit(goal.clone(), &tester(), None).await }).await;
         while self.cluster.network.state().outage.is_some() {
             sleep(Duration::from_secs(20)).await;
         }
@@ -134,7 +138,7 @@ impl Person {
             // Our own first answer, or a late result, may have closed it.
             let excusable = [FaultKind::Conflict];
             self.expect(&excusable, |coordinator| async move {
-                coordinator.answer(id, request, answer.clone(), "tester").await
+                coordinator.answer(id, request, answer.clone(), &tester()).await
             })
             .await;
         }

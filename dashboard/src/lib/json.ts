@@ -1,9 +1,3 @@
-declare global {
-  interface JSON {
-    rawJSON?: (text: string) => unknown;
-  }
-}
-
 /** Parses JSON and keeps long integers whole, so that a person approves the very id that a tool will get. */
 export function parseExactly(text: string): unknown {
   return JSON.parse(text, (_key, value: unknown, context?: { source?: string }) => {

@@ -6,6 +6,7 @@ mod local;
 mod records;
 mod requests;
 mod setup;
+mod supervised;
 
 use crate::harness::shop::*;
 use crate::harness::*;

@@ -129,11 +129,14 @@ impl Scene {
         let tools = ToolServer::start(move |call| serve(call, &gates.1));
         let tables =
             TOOLS.map(|(name, keys)| format!("[tools.{name}]\nhttp = {{ url = '${{TOOLS_URL}}/{name}' }}\n{keys}\n"));
-        let project = Project::new(&format!("{PROJECT}{}{more}", tables.concat()))
-            .with_model(&model)
-            .with_tools(&tools)
-            .with_env("MUSTER_TOKEN_FINANCE", "token-of-the-finance-team")
-            .with_env("WEBHOOK_SECRET", Self::WEBHOOK_SECRET);
+        let project = Project::new(&format!(
+            "{PROJECT}{}{more}\n[access.finance]\nmembers = ['finance']\nroles = ['approve']",
+            tables.concat()
+        ))
+        .with_model(&model)
+        .with_tools(&tools)
+        .with_env("MUSTER_TOKEN_FINANCE", "token-of-the-finance-team")
+        .with_env("WEBHOOK_SECRET", Self::WEBHOOK_SECRET);
         let cluster = Cluster::sized(project, 1, 1, workers).await;
         Self { api: cluster.api.clone(), cluster, model, tools, turn_gate, call_gate }
     }

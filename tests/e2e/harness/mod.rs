@@ -11,6 +11,7 @@ mod api;
 mod cluster;
 mod host;
 mod nats;
+pub(crate) mod packages;
 mod process;
 mod project;
 mod roster;
@@ -32,7 +33,7 @@ pub(crate) use cluster::Cluster;
 pub(crate) use host::{Host, free_port};
 pub(crate) use nats::Nats;
 pub(crate) use process::{Janitor, Output, Process};
-pub(crate) use project::{Project, TOKEN};
+pub(crate) use project::{Project, TOKEN, nats_server};
 pub(crate) use terminal::Terminal;
 pub(crate) use tools::{ToolCall, ToolGate, ToolReply, ToolServer};
 

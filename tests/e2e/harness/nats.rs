@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use async_nats::ConnectOptions;
 use serde_json::Value;
 
 use super::project::nats_server;
@@ -13,6 +14,8 @@ pub(crate) struct Nats {
     pub(crate) urls: Vec<String>,
     /// Where each node keeps its data.
     pub(crate) stores: Vec<PathBuf>,
+    /// How the test itself connects.
+    sign_in: Box<dyn Fn() -> ConnectOptions + Send + Sync>,
 }
 
 impl Nats {
@@ -23,9 +26,18 @@ impl Nats {
 
     /// `settings` are more lines for each node's configuration. Node N stores in the project's scratch `nats-N`.
     pub(crate) async fn start_on(project: &Project, hosts: &[Host], settings: &str) -> Self {
+        Self::start_secured(project, hosts, settings, ConnectOptions::new).await
+    }
+
+    pub(crate) async fn start_secured(
+        project: &Project,
+        hosts: &[Host],
+        settings: &str,
+        sign_in: impl Fn() -> ConnectOptions + Send + Sync + 'static,
+    ) -> Self {
         let peers: Vec<String> = hosts.iter().map(Host::free_address).collect();
         let routes: Vec<String> = peers.iter().map(|peer| format!("nats://{peer}")).collect();
-        let mut nats = Self { nodes: Vec::new(), urls: Vec::new(), stores: Vec::new() };
+        let mut nats = Self { nodes: Vec::new(), urls: Vec::new(), stores: Vec::new(), sign_in: Box::new(sign_in) };
         for (number, (host, peer)) in hosts.iter().zip(&peers).enumerate() {
             let (name, listen) = (format!("nats-{number}"), host.free_address());
             let (store, file) = (project.scratch(&name), project.scratch(&format!("{name}.conf")));
@@ -50,7 +62,7 @@ impl Nats {
     }
 
     pub(crate) async fn client(&self) -> async_nats::Client {
-        let options = || async_nats::ConnectOptions::new().request_timeout(Some(Duration::from_secs(2)));
+        let options = || (self.sign_in)().request_timeout(Some(Duration::from_secs(2)));
         eventually("NATS to listen", async || options().connect(&self.urls).await.ok()).await
     }
 
@@ -62,6 +74,13 @@ impl Nats {
             serde_json::from_slice(&answer.payload).ok()
         })
         .await
+    }
+
+    /// Where to publish, for a message to be stored under `subject`.
+    pub(crate) async fn entrance(&self, subject: &str) -> String {
+        let [namespace, kind, rest] = subject.splitn(3, '.').collect::<Vec<_>>()[..] else { panic!("{subject}") };
+        let info = self.jetstream(&format!("STREAM.INFO.{namespace}_{kind}"), Value::Null).await;
+        info["config"]["subjects"][0].as_str().map_or_else(|| subject.to_owned(), |all| all.replace('>', rest))
     }
 
     pub(crate) async fn ready(&self) {

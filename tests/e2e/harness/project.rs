@@ -24,7 +24,7 @@ pub(crate) struct Project {
     _files: Janitor,
 }
 
-pub(super) fn nats_server() -> &'static Path {
+pub(crate) fn nats_server() -> &'static Path {
     static BINARY: OnceLock<PathBuf> = OnceLock::new();
     let find = || tokio::runtime::Runtime::new().unwrap().block_on(muster_local::nats_server_binary()).unwrap();
     BINARY.get_or_init(|| std::thread::spawn(find).join().unwrap())

@@ -11,7 +11,7 @@ use super::{Cluster, eventually};
 impl Cluster {
     /// Waits until `members` coordinators hold even shares, and nothing is left to copy from former ones.
     pub(crate) async fn balanced(&self, members: usize) -> Roster {
-        let options = NatsOptions { urls: self.nats.url(), namespace: "muster".into(), name: "test".into() };
+        let options = NatsOptions { urls: self.nats.url(), namespace: "muster".into(), ..NatsOptions::default() };
         let nats = eventually("NATS", async || muster_bus::Nats::connect(&options).await.ok()).await;
         let bus = Bus::new(Arc::new(nats)).await.unwrap();
         let is_balanced = |roster: &Roster| {

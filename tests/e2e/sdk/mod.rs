@@ -10,7 +10,8 @@ mod rust_worker;
 use std::process::Command;
 
 use crate::harness::*;
-use python::{PACKAGE, python};
+use python::PACKAGE;
+pub(crate) use python::python;
 
 /// Makes the tests `NAME::rust` and `NAME::python` of each function.
 macro_rules! conformance {

@@ -1,46 +1,35 @@
 //! The Python package, installed with pip in the target folder.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
 use super::*;
+use crate::harness::packages::{installed, run};
 
 pub(super) const PACKAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/sdk/python");
 
 static INTERPRETER: LazyLock<PathBuf> = LazyLock::new(install);
 
 /// `python SCRIPT` in the project's folder.
-pub(super) fn python(project: &Project, script: &str) -> Command {
+pub(crate) fn python(project: &Project, script: &str) -> Command {
     project.command(&Host::LOCAL, &*INTERPRETER, &[script])
 }
 
-fn run(command: &mut Command) {
-    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
-    assert!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
-}
-
-/// It is done again when the package or the pins change.
+/// From a wheel, as users install it.
 fn install() -> PathBuf {
-    let (package, folder) = (Path::new(PACKAGE), Path::new(env!("CARGO_TARGET_TMPDIR")).join("python-sdk"));
-    fs::create_dir_all(&folder).unwrap();
-    let lock = File::create(folder.with_extension("lock")).unwrap();
-    lock.lock().unwrap();
-    let pins = package.join("tests/constraints.txt");
+    let (package, pins) = (Path::new(PACKAGE), Path::new(PACKAGE).join("tests/constraints.txt"));
     let mut files: Vec<_> =
         fs::read_dir(package.join("src/muster")).unwrap().map(|file| file.unwrap().path()).collect();
     files.sort();
     files.extend([package.join("pyproject.toml"), pins.clone()]);
-    let contents: Vec<u8> = files.iter().flat_map(fs::read).flatten().collect();
-    let (interpreter, installed) = (folder.join("bin/python"), folder.join("installed"));
-    if fs::read(&installed).ok().as_ref() != Some(&contents) {
-        run(Command::new("python3").args(["-m", "venv"]).arg(&folder));
-        let install = ["-m", "pip", "install", "--quiet", "--no-compile", PACKAGE, "pydantic-ai-slim[openai]"];
-        run(Command::new(&interpreter).args(install).arg("--constraint").arg(pins));
-        fs::write(installed, contents).unwrap();
-    }
-    interpreter
+    let folder = installed("python-sdk", &files, |folder| {
+        run(Command::new("python3").args(["-m", "venv"]).arg(folder));
+        let install = ["install", "--quiet", "--no-compile", PACKAGE, "pydantic-ai-slim[openai]"];
+        run(Command::new(folder.join("bin/pip")).args(install).arg("--constraint").arg(pins));
+    });
+    folder.join("bin/python")
 }
 
 #[tokio::test]

@@ -21,12 +21,13 @@ async fn foreign_messages_on_every_kind_of_subject_stop_nothing() {
     let others = format!(
         "log.stranger goals.running goals.later goals.a.b index.running index.later meta.wake.running meta.wake.later \
          meta.wake.a.b meta.other blobs.running.x.0 uploads.x tasks.tool.look.default tasks.agent.clerk.default tasks.x \
-         replies.tool.pay.default.{partition} owners.{partition} coordinators.{member} workers.{worker} pools.default \
+         replies.tool.pay.default.{partition} owners.{partition} coordinators.{member} workers.default.{worker} pools.default \
          notices.roster"
     );
     subjects.extend(others.split(' ').map(|subject| format!("muster.{subject}")));
     let client = cluster.nats.client().await;
     for subject in subjects {
+        let subject = cluster.nats.entrance(&subject).await;
         for payload in [&b""[..], b"hello", b"{\"goal\": \"running\"}", &[0xff; 300], b"\x0a\x09\x0a\x07running"] {
             client.publish(subject.clone(), payload.into()).await.unwrap();
         }

@@ -22,5 +22,5 @@ async fn subjects_holding(nats: &Nats, text: &str) -> Vec<String> {
 /// Writes as some other program on the same NATS might.
 async fn store(nats: &Nats, subject: &str, payload: impl Into<bytes::Bytes>) {
     let jetstream = async_nats::jetstream::new(nats.client().await);
-    jetstream.publish(subject.to_owned(), payload.into()).await.unwrap().await.unwrap();
+    jetstream.publish(nats.entrance(subject).await, payload.into()).await.unwrap().await.unwrap();
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, future};
 use muster_bus::subjects::{self, Route};
-use muster_bus::{Ack, Backoff, Delivery};
+use muster_bus::{Ack, Backoff, Delivery, EXAMINE, Incoming, Presence};
 use muster_proto::Task;
 use muster_proto::limits::is_name;
 use muster_telemetry::SpanRef;
@@ -35,22 +35,35 @@ impl Worker {
         let pullers = pools.iter().chain(&pools).map(|pool| self.keep_pulling(pool, &free, share, wait));
         let beacons = pools.iter().map(|pool| self.say_that_we_serve(pool));
         let offers = self.keep_offering(&pools);
-        stop.run_until_cancelled(future::join3(future::join_all(beacons), future::join_all(pullers), offers)).await;
+        let serving = async {
+            let mut backoff = Backoff::default();
+            for pool in &pools {
+                while self.listen_to_owners(pool).await.is_err() {
+                    backoff.wait().await;
+                }
+            }
+            future::join3(future::join_all(beacons), future::join_all(pullers), offers).await
+        };
+        stop.run_until_cancelled(serving).await;
     }
 
     async fn say_that_we_serve(&self, pool: &str) {
         if let Ok(questions) = self.bus.subscribe(&subjects::pool(pool)).await {
-            let answer = |question: muster_bus::Incoming| {
-                // A reply reaches the asker from one worker only, so a roll call is answered on a subject.
-                if !question.payload.is_empty() {
-                    let slots = self.slots.load(Relaxed) as usize;
+            let answer = |Incoming { payload, reply, .. }| async move {
+                drop(reply);
+                if !payload.is_empty() {
+                    let examined = if payload == EXAMINE { Some(self.executor.examine(pool).await) } else { None };
+                    let slots = self.slots.load(Relaxed) as u32;
                     // An attempt whose result is on its way has given up its slot.
-                    let load = serde_json::json!({"slots": slots, "busy": lock(&self.recalls).len().min(slots)});
-                    self.bus.publish(&subjects::present(pool, &self.id), load.to_string().into());
+                    let busy = slots.min(lock(&self.recalls).len() as u32);
+                    self.bus.answer_roll_call(
+                        pool,
+                        &self.id,
+                        &Presence { slots: Some(slots), busy: Some(busy), examined },
+                    );
                 }
-                future::ready(())
             };
-            questions.for_each(answer).await;
+            questions.for_each_concurrent(None, answer).await;
         }
     }
 

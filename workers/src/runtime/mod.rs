@@ -64,20 +64,23 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Worker {
-    pub async fn start(bus: Bus, executor: Arc<dyn Executor>) -> Result<Arc<Self>, StoreError> {
-        Self::start_with(bus.clone(), executor, Arc::new(bus)).await
+    pub fn new(bus: Bus, executor: Arc<dyn Executor>) -> Arc<Self> {
+        Self::with_owners(bus.clone(), executor, Arc::new(bus))
     }
 
     /// For a coordinator, whose own turns reach it without NATS.
-    pub async fn start_with(
+    pub async fn start_within(
         bus: Bus,
         executor: Arc<dyn Executor>,
         owners: Arc<dyn Owners>,
     ) -> Result<Arc<Self>, StoreError> {
-        let id = bus.new_id();
-        let mut recalls = bus.subscribe(&subjects::worker(&id)).await?;
-        let worker = Arc::new(Self {
-            id,
+        let worker = Self::with_owners(bus, executor, owners);
+        worker.listen_to_owners("").await.map(|()| worker)
+    }
+
+    fn with_owners(bus: Bus, executor: Arc<dyn Executor>, owners: Arc<dyn Owners>) -> Arc<Self> {
+        Arc::new(Self {
+            id: bus.new_id(),
             bus,
             executor,
             owners,
@@ -87,8 +90,13 @@ impl Worker {
             histories: Mutex::default(),
             workspaces: Mutex::default(),
             running: TaskTracker::new(),
-        });
-        let listener = Arc::downgrade(&worker);
+        })
+    }
+
+    /// For as long as the worker lives, so also while it drains.
+    async fn listen_to_owners(self: &Arc<Self>, pool: &str) -> Result<(), StoreError> {
+        let (mut recalls, listener) =
+            (self.bus.subscribe(&subjects::worker(pool, &self.id)).await?, Arc::downgrade(self));
         tokio::spawn(async move {
             while let Some((request, worker)) = recalls.next().await.zip(listener.upgrade()) {
                 if let Ok(Recall { id: Some(id) }) = Recall::decode(request.payload) {
@@ -97,7 +105,7 @@ impl Worker {
                 request.reply.send(Bytes::new());
             }
         });
-        Ok(worker)
+        Ok(())
     }
 
     pub fn id(&self) -> &str {

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use muster_bus::subjects::Route;
-use muster_proto::{EffectClass, ToolWork};
 use tokio::time::sleep;
 
 use super::Worker;
@@ -27,11 +26,9 @@ impl Worker {
     }
 
     async fn offer(&self, name: &str, pool: &str) {
-        let work =
-            ToolWork { tool: name.to_owned(), effect: EffectClass::Read.into(), discover: true, ..ToolWork::default() };
-        match self.executor.call_tool(work).await {
+        match self.executor.list_tools(name).await {
             Ok(offer) => {
-                let (subject, offer) = (Route::new(false, name, pool).offers(), bytes::Bytes::from(offer.text));
+                let (subject, offer) = (Route::new(false, name, pool).offers(), bytes::Bytes::from(offer));
                 while self.bus.ask_owner(&subject, offer.clone(), ANSWER_TIME).await.is_none() {
                     sleep(TRY_AGAIN_AFTER).await;
                 }

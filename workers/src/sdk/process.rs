@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use muster_bus::{Bus, Nats};
+use muster_bus::{Bus, Nats, NatsOptions};
 use muster_telemetry::InitError;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -36,11 +36,12 @@ pub(super) async fn run(functions: Functions, settings: Settings) -> Result<(), 
 
 async fn serve(functions: Functions, settings: Settings, stop: CancellationToken) -> Result<(), StartError> {
     stop_at_a_signal(stop.clone()).map_err(StartError::of)?;
-    let connected = Nats::connect(&settings.nats).await;
+    let pool = functions.services().next().map(|service| service.pool.clone());
+    let connected = Nats::connect(&NatsOptions { pool, ..settings.nats }).await;
     let nats = Arc::new(connected.map_err(|fault| StartError(fault.to_string().replace("--nats", "MUSTER_NATS")))?);
     let bus = Bus::new(nats.clone()).await.map_err(StartError::of)?;
     let functions = Arc::new(functions);
-    let worker = crate::Worker::start(bus, functions.clone()).await.map_err(StartError::of)?;
+    let worker = crate::Worker::new(bus, functions.clone());
     let pools: Vec<&str> = functions.services().map(|service| service.pool.as_str()).collect();
     tracing::info!("ready: worker {} for {}", worker.id(), pools.join(", "));
     let serving = functions

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use muster_bus::NatsOptions;
+use muster_bus::{NatsFiles, NatsOptions};
 
 use super::StartError;
 
@@ -24,6 +24,7 @@ impl Settings {
         let slots = variable("MUSTER_SLOTS").map_or(Some(DEFAULT_SLOTS), |text| text.parse().ok());
         let drain_timeout =
             variable("MUSTER_DRAIN_TIMEOUT").map_or(Ok(DEFAULT_DRAIN_TIMEOUT), |text| humantime::parse_duration(&text));
+        let file = |name| variable(&format!("MUSTER_NATS_{name}")).map(PathBuf::from);
         Ok(Self {
             slots: slots
                 .filter(|slots| SLOTS.contains(slots))
@@ -34,6 +35,14 @@ impl Settings {
                 urls: variable("MUSTER_NATS").map_or_else(local_nats, Ok)?,
                 namespace: variable("MUSTER_NAMESPACE").unwrap_or_else(|| "muster".to_owned()),
                 name: format!("muster-worker-{}", std::process::id()),
+                pool: None,
+                files: NatsFiles {
+                    ca: file("CA"),
+                    cert: file("CERT"),
+                    key: file("KEY"),
+                    creds: file("CREDS"),
+                    nkey: file("NKEY"),
+                },
             },
         })
     }

@@ -1,5 +1,6 @@
 //! The kinds of tool. A new kind is a module that implements [`Tool`], and a line in [`build`].
 
+mod a2a;
 mod clock;
 mod command;
 mod documents;
@@ -36,6 +37,11 @@ const UNREDACTED_BYTES: usize = 256 << 10;
 pub(crate) trait Tool: Send + Sync {
     /// Makes one attempt, within the tool's timeout. Dropping the future stops it.
     async fn call(&self, work: ToolWork) -> Result<ToolOutput, Failure>;
+
+    /// Finds out, with no effect, whether this machine can run it.
+    async fn try_out(&self) -> Result<(), Failure> {
+        Ok(())
+    }
 }
 
 pub(crate) fn build(settings: &ToolSettings, root: &Path, secrets: &Secrets<'_>) -> Result<Box<dyn Tool>, Failure> {
@@ -55,6 +61,7 @@ pub(crate) fn build(settings: &ToolSettings, root: &Path, secrets: &Secrets<'_>)
         ToolKind::Mail(mail) => Box::new(mail::Mail::new(mail, timeout, secrets)?),
         ToolKind::Clock(clock) => Box::new(clock::Clock(clock.clone())),
         ToolKind::Mcp(mcp) => Box::new(mcp::Mcp::new(mcp, root, timeout, secrets)?),
+        ToolKind::A2a(a2a) => Box::new(a2a::RemoteAgent::new(a2a, timeout, secrets)?),
         ToolKind::Sleep | ToolKind::External => {
             return Err(Failure::permanent("this worker does not serve the tool"));
         }

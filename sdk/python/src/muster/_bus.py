@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import os
+import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -14,6 +15,7 @@ from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
 
 from ._errors import StartError
+from ._settings import nats_security
 
 log = logging.getLogger("muster")
 
@@ -59,8 +61,9 @@ class Tasks(set[asyncio.Task[Any]]):
 class Bus:
     """Subjects are relative to the namespace."""
 
-    def __init__(self, namespace: str) -> None:
-        self._namespace = namespace
+    def __init__(self, namespace: str, pool: str) -> None:
+        """`pool` is one that the worker serves. Permissions keep each pool's inboxes apart."""
+        self._namespace, self._pool = namespace, pool
         self._client = Client()
         self._asking = Tasks()
         # The client reconnects for as long as it takes, unless a server turns it away.
@@ -74,13 +77,16 @@ class Bus:
         except ValueError:
             raise StartError("MUSTER_NATS is not a URL such as nats://HOST:4222.") from None
         user, password = next(((url.username, url.password) for url in servers if url.username), ("", None))
+        security = nats_security()
         try:
             await self._client.connect(
-                [f"{server.scheme}://{server.netloc.rpartition('@')[2]}" for server in servers],
+                [f"{'tls' if 'tls' in security else server.scheme}://{server.netloc.rpartition('@')[2]}" for server in servers],
                 user=unquote(user) if password else None,
                 password=unquote(password) if password else None,
                 token=unquote(user) if user and not password else None,
                 name=f"muster-worker-{os.getpid()}",
+                inbox_prefix=f"_INBOX_{self._namespace}.{self._pool}",
+                **security,
                 allow_reconnect=False,
                 max_reconnect_attempts=1,
                 ping_interval=2,
@@ -151,7 +157,7 @@ class Bus:
                 offset = int(request.data)
                 await self.reply(request, payload[offset : offset + _CHUNK_BYTES])
 
-        inbox = self._client.new_inbox()
+        inbox = f"{self._namespace}.parcels.{self._pool}.{secrets.token_hex(16)}"
         subscription = await self._client.subscribe(inbox, cb=serve)
         try:
             yield f"{len(payload)} {inbox}"
@@ -162,8 +168,8 @@ class Bus:
         if not answer.headers or _PARCEL not in answer.headers:
             return answer.data
         size, _, inbox = answer.headers[_PARCEL].partition(" ")
-        # The sender names the subject, so it must not be able to aim our rights at any but an inbox.
-        if not size.isdecimal() or int(size) > _LARGEST_PARCEL_BYTES or not inbox.startswith("_INBOX"):
+        # The sender names the subject, so it must not be able to aim our rights at any but a parcel's.
+        if not size.isdecimal() or int(size) > _LARGEST_PARCEL_BYTES or not inbox.startswith(f"{self._namespace}.parcels."):
             return b""
         payload = bytearray()
         while len(payload) < int(size):

@@ -31,14 +31,15 @@ class Runtime:
         self.stop = asyncio.Event()
         self._services, self._settings, self._loop = services, settings, loop
         self._id = secrets.token_hex(10)
-        self._bus = Bus(settings.namespace)
+        self._bus = Bus(settings.namespace, services[0].pool)
         self._tickets = itertools.count(1)
         self._attempts: set[Attempt] = set()
         self._running = Tasks()
 
     async def serve(self) -> None:
         await self._bus.connect(self._settings.nats)
-        await self._bus.listen(f"workers.{self._id}", self._on_recall)
+        for service in self._services:
+            await self._bus.listen(f"workers.{service.pool}.{self._id}", self._on_recall)
         endings = [await self._bus.listen(f"pools.{service.pool}", self._on_roll_call) for service in self._services]
         serving = Tasks()
         for service in self._services:

@@ -2,8 +2,10 @@
 
 import os
 import re
+import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ._errors import StartError
 
@@ -31,6 +33,28 @@ def read_local(name: str, otherwise: str) -> str:
 def _local_nats() -> str:
     password, port = read_local("nats/password", "MUSTER_NATS"), read_local("nats/port", "MUSTER_NATS")
     return f"nats://muster:{password}@127.0.0.1:{port}"
+
+
+def nats_security() -> dict[str, Any]:
+    """The NATS client's options for the files that the variables name."""
+    ca, cert, key, creds, nkey = (variable(f"MUSTER_NATS_{name}") for name in ("CA", "CERT", "KEY", "CREDS", "NKEY"))
+    if bool(cert) != bool(key):
+        raise StartError("Set both MUSTER_NATS_CERT and MUSTER_NATS_KEY, or neither.")
+    options: dict[str, Any] = {"user_credentials": creds or None}
+    try:
+        texts = {path: Path(path).read_text() for path in (ca, cert, key, creds, nkey) if path}
+        if ca or cert:
+            options["tls"] = ssl.create_default_context(cafile=ca or None)
+        if cert:
+            options["tls"].load_cert_chain(cert, key)
+    except OSError as cause:
+        raise StartError(f"Cannot use the files for NATS: {cause}.") from None
+    if nkey:
+        seed = re.search(r"\bSU[A-Z2-7]+", texts[nkey])
+        if not seed:
+            raise StartError(f"{nkey} holds no user's NKey seed, which begins with SU.")
+        options["nkeys_seed_str"] = seed[0]
+    return options
 
 
 @dataclass(frozen=True)

@@ -209,26 +209,30 @@ class FileChange(_message.Message):
     def __init__(self, path: _Optional[str] = ..., base_hash: _Optional[str] = ..., content: _Optional[bytes] = ...) -> None: ...
 
 class Pending(_message.Message):
-    __slots__ = ("state", "question", "schema", "poll_after_ms")
+    __slots__ = ("state", "question", "schema", "poll_after_ms", "cancellable")
     STATE_FIELD_NUMBER: _ClassVar[int]
     QUESTION_FIELD_NUMBER: _ClassVar[int]
     SCHEMA_FIELD_NUMBER: _ClassVar[int]
     POLL_AFTER_MS_FIELD_NUMBER: _ClassVar[int]
+    CANCELLABLE_FIELD_NUMBER: _ClassVar[int]
     state: str
     question: str
     schema: str
     poll_after_ms: int
-    def __init__(self, state: _Optional[str] = ..., question: _Optional[str] = ..., schema: _Optional[str] = ..., poll_after_ms: _Optional[int] = ...) -> None: ...
+    cancellable: bool
+    def __init__(self, state: _Optional[str] = ..., question: _Optional[str] = ..., schema: _Optional[str] = ..., poll_after_ms: _Optional[int] = ..., cancellable: _Optional[bool] = ...) -> None: ...
 
 class Resume(_message.Message):
-    __slots__ = ("state", "is_poll", "answer")
+    __slots__ = ("state", "is_poll", "answer", "cancel")
     STATE_FIELD_NUMBER: _ClassVar[int]
     IS_POLL_FIELD_NUMBER: _ClassVar[int]
     ANSWER_FIELD_NUMBER: _ClassVar[int]
+    CANCEL_FIELD_NUMBER: _ClassVar[int]
     state: str
     is_poll: bool
     answer: str
-    def __init__(self, state: _Optional[str] = ..., is_poll: _Optional[bool] = ..., answer: _Optional[str] = ...) -> None: ...
+    cancel: bool
+    def __init__(self, state: _Optional[str] = ..., is_poll: _Optional[bool] = ..., answer: _Optional[str] = ..., cancel: _Optional[bool] = ...) -> None: ...
 
 class ToolWork(_message.Message):
     __slots__ = ("tool", "arguments", "effect", "idempotency_key", "files", "memory", "workspace", "resume", "discover", "callback_url")

@@ -109,7 +109,7 @@ pub(super) fn of_markdown(text: &str) -> Vec<Passage> {
             || (number == 1 && bare == "---" && !next.is_empty())
         {
             let marks = bare.len() - bare.trim_start_matches(&bare[..1]).len();
-            fence = Some(&bare[..marks]).filter(|_| !bare[marks..].contains('`'));
+            fence = (!bare[marks..].contains('`')).then(|| &bare[..marks]);
         } else if !line.starts_with("    ") && !line.starts_with('\t') {
             heading = marked_heading(bare).or_else(|| underlined_heading(bare, &next).filter(|_| previous.is_empty()));
         }

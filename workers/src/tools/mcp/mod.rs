@@ -74,6 +74,9 @@ impl Mcp {
         let answer = resume.answer.as_deref().map(serde_json::from_str).transpose().map_err(unreadable)?;
         let responses = state.take_answer(answer.as_ref());
         match state.next.clone() {
+            Next::Task { id, .. } if resume.cancel => {
+                self.request("tasks/cancel", json!({"taskId": id})).await.map(|_| ToolOutput::default())
+            }
             Next::Task { id, answered, poll_ms } if resume.is_poll => self.poll(id, answered, poll_ms).await,
             Next::Task { id, mut answered, poll_ms } => {
                 let update = json!({"taskId": id, "inputResponses": responses});
@@ -248,13 +251,13 @@ impl Mcp {
     }
 
     fn suspend(&self, state: &State, pending: Pending) -> Result<ToolOutput, Failure> {
-        let mut state = json!(state);
+        let (cancellable, mut state) = (matches!(state.next, Next::Task { .. }), json!(state));
         self.censor.data(&mut state);
         let state = state.to_string();
         if state.len() + pending.schema.len() > MOST_STATE_BYTES {
             return Err(super::too_large("what it asks to have stored", MOST_STATE_BYTES));
         }
-        Ok(ToolOutput { pending: Some(Pending { state, ..pending }), ..ToolOutput::default() })
+        Ok(ToolOutput { pending: Some(Pending { state, cancellable, ..pending }), ..ToolOutput::default() })
     }
 
     async fn output(&self, result: Value) -> Result<ToolOutput, Failure> {

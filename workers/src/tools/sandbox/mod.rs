@@ -107,6 +107,17 @@ impl Tool for Sandbox {
         })
         .await
     }
+
+    async fn try_out(&self) -> Result<(), Failure> {
+        for language in self.settings.languages.keys() {
+            let arguments = serde_json::json!({"code": "", "language": language}).to_string();
+            let output = self.call(ToolWork { arguments, ..ToolWork::default() }).await?;
+            if output.is_error {
+                return Err(Failure::permanent(format!("an empty {language} program failed: {}", output.text)));
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Whatever the code did is its own result, never a fault for which it would be run again.

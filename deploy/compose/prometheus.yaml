@@ -1,0 +1,6 @@
+global: { scrape_interval: 15s, evaluation_interval: 15s }
+rule_files: [alerts.yaml]
+scrape_configs:
+  - job_name: muster
+    authorization: { credentials_file: /secrets/token }
+    static_configs: [{ targets: ["coordinator:7420"] }]
