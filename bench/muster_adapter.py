@@ -1,4 +1,4 @@
-"""Plugs Muster into the durable agent runtime benchmark: `run.py --adapter bench/muster_adapter.py`.
+"""Muster, as `run.py` measures it.
 
 It runs three processes: a nats-server that fsyncs every write, a coordinator, and a worker for the tool calls.
 `MUSTER_BIN` names the Muster binary, and `MUSTER_NATS_SERVER` the NATS one.
@@ -35,31 +35,45 @@ base_url = "{server}/v1"
 model = "scripted"
 context_tokens = 2_000_000
 
-[agents.coordinator]
+[agents.{agent}]
 tools = ["echo"]
-limits = {{ turns = 1000, tokens = 1_000_000_000 }}
+limits = {{ turns = 100_000, tokens = 1_000_000_000_000 }}
 
-[tools.echo]
-http = {{ url = "{server}/tools/echo" }}
-effect = "idempotent"
+{tool}
+effect = "{effect}"
 approval = false
 """
 
 
 class Muster(Adapter):
     name = "muster"
+    agent, effect = "coordinator", "idempotent"
+    tool = '[tools.echo]\nhttp = { url = "${SERVER}/tools/echo" }'
+    more_config = ""
+    variables: tuple[tuple[str, str], ...] = ()
 
     def start(self) -> None:
         token = secrets.token_hex(16)
         self.headers = {"Authorization": f"Bearer {token}"}
-        store = json.dumps(str(self.data_dir))
-        (self.run_dir / "nats.conf").write_text(NATS_SETTINGS.format(port=NATS_PORT, store=store))
-        (self.run_dir / "muster.toml").write_text(PROJECT.format(server=self.server_url))
-        env = {"MUSTER_NATS": f"nats://127.0.0.1:{NATS_PORT}", "MUSTER_TOKEN": token}
-        self.spawn("nats", NATS_SERVER, "--config", "nats.conf", port=NATS_PORT)
-        self.spawn("coordinator", MUSTER, "coordinator", "--listen", f"127.0.0.1:{API_PORT}", port=API_PORT, env=env)
-        self.spawn("worker", MUSTER, "worker", env=env)
+        project = PROJECT.format(server=self.server_url, agent=self.agent, tool=self.tool, effect=self.effect)
+        (self.run_dir / "muster.toml").write_text(project + self.more_config)
+        self.env = {"MUSTER_NATS": self.start_nats(), "MUSTER_TOKEN": token, "SERVER": self.server_url}
+        self.env.update(self.variables)
+        self.start_coordinator("coordinator", API_PORT)
+        self.start_worker()
         wait_until_ready()
+
+    def start_nats(self) -> str:
+        settings = NATS_SETTINGS.format(port=NATS_PORT, store=json.dumps(str(self.data_dir)))
+        (self.run_dir / "nats.conf").write_text(settings)
+        self.spawn("nats", NATS_SERVER, "--config", "nats.conf", port=NATS_PORT)
+        return f"nats://127.0.0.1:{NATS_PORT}"
+
+    def start_coordinator(self, label: str, port: int) -> None:
+        self.spawn(label, MUSTER, "coordinator", "--listen", f"127.0.0.1:{port}", port=port, env=self.env)
+
+    def start_worker(self) -> None:
+        self.spawn("worker", MUSTER, "worker", env=self.env)
 
     def crash_worker(self) -> None:
         # The coordinator runs the agent loop, so it is what the other systems call a worker.

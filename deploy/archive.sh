@@ -11,7 +11,7 @@ trap 'rm -rf "$stage"' EXIT
 
 mkdir -p "$stage/$name" "$folder"
 cp "$binary" "$stage/$name/muster"
-cp -R "$root/LICENSE" "$root/README.md" "$root/CHANGELOG.md" "$root/docs" "$root/deploy" "$stage/$name"
+cp -R "$root/LICENSE" "$root/README.md" "$root/CHANGELOG.md" "$root/CONTRIBUTING.md" "$root/docs" "$root/examples" "$root/deploy" "$stage/$name"
 tar -czf "$folder/$name.tar.gz" -C "$stage" "$name"
 (cd "$folder" && shasum -a 256 "$name.tar.gz" >"$name.tar.gz.sha256")
 echo "$folder/$name.tar.gz"

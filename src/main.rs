@@ -4,6 +4,7 @@ mod args;
 mod client;
 mod commands;
 mod demo;
+mod examples;
 mod exit;
 mod files;
 mod follow;

@@ -3,6 +3,7 @@
 use muster_proto::RequestKind;
 use serde::{Deserialize, Serialize};
 
+use crate::tools::Tool;
 use crate::view::request_number;
 use crate::{Definitions, Goal};
 
@@ -13,6 +14,12 @@ pub struct Actor {
     pub groups: Vec<String>,
     /// Without this, only questions may be answered.
     pub approves: bool,
+}
+
+impl Tool {
+    pub fn lists_approver(&self, name: &str, groups: &[String]) -> bool {
+        self.approvers.is_empty() || self.approvers.iter().any(|approver| approver == name || groups.contains(approver))
+    }
 }
 
 impl Goal {
@@ -27,8 +34,7 @@ impl Goal {
             return Some(format!("`{name}` lacks the role `approve` for the agent `{}`.", self.accepted.agent));
         }
         let rules = today.tools.get(tool).or_else(|| self.pinned.tools.get(tool))?;
-        let is_listed = rules.approvers.iter().any(|approver| approver == name || actor.groups.contains(approver));
-        if !is_listed && !rules.approvers.is_empty() {
+        if !rules.lists_approver(name, &actor.groups) {
             return Some(format!("Only {} may decide on `{tool}`.", rules.approvers.join(" or ")));
         }
         (rules.exclude_submitter && self.submitters.contains(name))

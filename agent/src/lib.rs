@@ -12,6 +12,7 @@ mod facts;
 pub mod graph;
 mod pattern;
 mod quota;
+pub mod replay;
 mod schema;
 mod state;
 mod template;
@@ -23,7 +24,9 @@ pub mod variables;
 mod view;
 
 pub use approvers::Actor;
-pub use decide::{AttemptKey, Context, Edit, Effect, Finding, Input, Outage, Outages, Output, Refusal, Step};
+pub use decide::{
+    AttemptKey, Context, Edit, Effect, Finding, Fork, ForkOrder, Input, Outage, Outages, Output, Refusal, Step,
+};
 pub use definitions::Definitions;
 pub use expression::Expression;
 pub use facts::Facts;

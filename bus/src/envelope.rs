@@ -1,33 +1,48 @@
-//! Every stored message but a blob's chunk begins with a mark and the format's version.
+//! Every stored message but a blob's chunk begins with a mark and the format's version. A long one is compressed.
+
+use std::cell::RefCell;
 
 use bytes::Bytes;
 use muster_proto::FORMAT_VERSION;
 use prost::Message;
+use zstd::bulk::Compressor;
 
 use crate::{StoreError, Stored};
 
-const MARK: &[u8] = b"MSTR";
+const PLAIN: &[u8] = b"MSTR";
+const COMPRESSED: &[u8] = b"MSTZ";
+const SHORTEST_COMPRESSED_BYTES: usize = 2 << 10;
+/// The quickest that also codes bytes by their frequency.
+const LEVEL: i32 = 1;
+
+thread_local! {
+    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::new(Compressor::new(LEVEL).expect("the level is valid"));
+}
 
 pub(crate) fn seal(message: &impl Message) -> Bytes {
-    let mut payload = Vec::with_capacity(MARK.len() + 1 + message.encoded_len());
-    payload.extend_from_slice(MARK);
-    payload.push(FORMAT_VERSION);
-    message.encode(&mut payload).expect("a vector grows as needed");
-    payload.into()
+    let plain = message.encode_to_vec();
+    let compress = || COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(&plain).ok());
+    match (plain.len() >= SHORTEST_COMPRESSED_BYTES).then(compress).flatten().filter(|short| short.len() < plain.len())
+    {
+        Some(short) => [COMPRESSED, &[FORMAT_VERSION], &short].concat().into(),
+        None => [PLAIN, &[FORMAT_VERSION], &plain].concat().into(),
+    }
 }
 
 /// Gives nothing for a message that Muster did not write.
-pub(crate) fn open<M: Message + Default>(stored: &Stored) -> Result<Option<M>, StoreError> {
+pub fn open<M: Message + Default>(stored: &Stored) -> Result<Option<M>, StoreError> {
     let unreadable =
         |fault| StoreError::Unreadable(format!("message {} on `{}` {fault}", stored.sequence, stored.subject));
-    match stored.payload.strip_prefix(MARK) {
-        Some([FORMAT_VERSION, ..]) => {
-            let message = M::decode(stored.payload.slice(MARK.len() + 1..));
-            message.map(Some).map_err(|error| unreadable(format!("is damaged: {error}")))
+    let damaged = |fault: &dyn std::fmt::Display| unreadable(format!("is damaged: {fault}"));
+    let body = match stored.payload.split_at_checked(PLAIN.len()) {
+        Some((PLAIN, [FORMAT_VERSION, body @ ..])) => stored.payload.slice_ref(body),
+        Some((COMPRESSED, [FORMAT_VERSION, body @ ..])) => {
+            zstd::decode_all(body).map_err(|fault| damaged(&fault))?.into()
         }
-        Some([version, ..]) => Err(unreadable(newer_format(version))),
-        _ => Ok(None),
-    }
+        Some((PLAIN | COMPRESSED, [version, ..])) => return Err(unreadable(newer_format(version))),
+        _ => return Ok(None),
+    };
+    M::decode(body).map(Some).map_err(|fault| damaged(&fault))
 }
 
 pub(crate) fn newer_format(version: impl std::fmt::Display) -> String {

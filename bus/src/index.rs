@@ -1,6 +1,7 @@
 //! What is kept beside journals so that nobody need read them: a goal's line in the list, and when to wake it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use bytes::Bytes;
 use muster_proto::{Listing, Wake};
@@ -90,8 +91,9 @@ impl Bus {
         }
     }
 
-    pub(crate) async fn unlist(&self, goal: &str) -> Result<(), StoreError> {
-        self.list(goal, &Listing { entries: u32::MAX, ..Listing::default() }, &mut 0).await
+    pub(crate) async fn unlist(&self, goal: &str, lifetime: Option<Duration>) -> Result<(), StoreError> {
+        let last_word = envelope::seal(&Listing { entries: u32::MAX, ..Listing::default() });
+        self.replace(&subjects::listing(goal), None, last_word, lifetime).await.map(drop)
     }
 
     /// Lines in the order they were written, from a sequence on.

@@ -3,6 +3,8 @@
 //! An old owner and a new one may copy the same entries at once. Each write is guarded and each entry numbered,
 //! so the subject holds every entry once, in order.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use muster_proto::{Record, Segment};
 use prost::Message;
@@ -124,14 +126,13 @@ impl Bus {
         self.append_segment(goal, &mut position, &Segment { blob, ..Segment::default() }).await
     }
 
-    /// Leaves only a tombstone, which keeps an old log from bringing the goal back. It can be called again.
-    pub async fn delete_journal(&self, goal: &str) -> Result<(), StoreError> {
-        let (subject, tombstone) = (subjects::goal(goal), Segment { deleted: true, ..Segment::default() });
-        let sequence = self.append(&subject, None, envelope::seal(&tombstone)).await?;
-        self.purge(&subject, Some(sequence)).await?;
+    /// Leaves only a tombstone, for `lifetime`, which keeps an old log from bringing the goal back. It can be called again.
+    pub async fn delete_journal(&self, goal: &str, lifetime: Option<Duration>) -> Result<(), StoreError> {
+        let tombstone = envelope::seal(&Segment { deleted: true, ..Segment::default() });
+        self.replace(&subjects::goal(goal), None, tombstone, lifetime).await?;
         self.purge(&subjects::wake(goal), None).await?;
         self.clear_shelf(Shelf::Goal(goal)).await?;
-        self.unlist(goal).await
+        self.unlist(goal, lifetime).await
     }
 
     /// The encoded entry that a record holds or names.

@@ -1,7 +1,8 @@
 //! All that knows NATS: subjects, the journal, the roster of leases, blobs and the work queue.
 
 mod blobs;
-mod envelope;
+mod bookmarks;
+pub mod envelope;
 mod index;
 mod journal;
 mod log;
@@ -31,7 +32,9 @@ pub use nats::{ConnectError, Inspection, Nats, NatsFiles, NatsOptions, Permissio
 pub use roll_call::{EXAMINE, Examined, Presence};
 pub use roster::RosterVersion;
 pub use tallies::TallyVersion;
-pub use transport::{Ack, Delivery, Incoming, QueueState, Reply, RequestError, StoreError, Stored, Transport};
+pub use transport::{
+    Ack, Delivery, Incoming, OutsideEvent, QueueState, Reply, RequestError, StoreError, Stored, Transport,
+};
 
 /// One process's connection.
 #[derive(Clone)]

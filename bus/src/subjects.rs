@@ -100,6 +100,10 @@ pub(crate) fn offer(source: &str) -> String {
     format!("meta.offer.{source}")
 }
 
+pub(crate) fn bookmark(name: &str) -> String {
+    format!("meta.bookmark.{name}")
+}
+
 pub(crate) fn log(member: &str) -> String {
     format!("log.{member}")
 }

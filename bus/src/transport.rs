@@ -80,6 +80,17 @@ pub struct Delivery {
     pub ack: Box<dyn Fn(Ack) + Send + Sync>,
 }
 
+/// Without an acknowledgement it is delivered again.
+pub struct OutsideEvent {
+    /// The same at each delivery.
+    pub id: String,
+    pub subject: String,
+    /// Their names are in lower case.
+    pub headers: Vec<(String, String)>,
+    pub payload: Bytes,
+    pub ack: Box<dyn Fn(Ack) + Send + Sync>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct QueueState {
     /// Changes when the queue is lost and made anew.
@@ -102,6 +113,18 @@ pub trait Transport: Send + Sync + 'static {
 
     /// Stores a message durably. With a guard, only if that is the sequence of the subject's newest, or 0 for none.
     async fn append(&self, subject: &str, guard: Option<u64>, payload: Bytes) -> Result<u64, StoreError>;
+
+    /// As [`Self::append`], but the subject then holds no other message, and none at all after `lifetime`.
+    async fn replace(
+        &self,
+        subject: &str,
+        guard: Option<u64>,
+        payload: Bytes,
+        _lifetime: Option<Duration>,
+    ) -> Result<u64, StoreError> {
+        let sequence = self.append(subject, guard, payload).await?;
+        self.purge(subject, Some(sequence)).await.map(|()| sequence)
+    }
 
     /// Up to `most` messages that match `filter`, in order, from sequence `from` on.
     async fn read(&self, filter: &str, from: u64, most: usize) -> Result<Vec<Stored>, StoreError>;
@@ -132,4 +155,15 @@ pub trait Transport: Send + Sync + 'static {
 
     /// Makes the pool's queue if it is missing.
     async fn queue_state(&self, pool: &str) -> Result<QueueState, StoreError>;
+
+    /// Others' messages on `subject`, which is not relative, from the first call under this `name` on. They are kept in
+    /// `stream`, or else in one of Muster's own.
+    async fn events(
+        &self,
+        _name: &str,
+        _subject: &str,
+        _stream: Option<&str>,
+    ) -> Result<BoxStream<'static, OutsideEvent>, StoreError> {
+        Err(StoreError::Unavailable("this transport has no outside".to_owned()))
+    }
 }

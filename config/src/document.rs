@@ -132,6 +132,8 @@ impl<'a> Node<'a> {
 
     /// A table that may hold only `keys`.
     pub(crate) fn table(self, keys: &[&str]) -> Result<Table<'a>> {
+        #[cfg(test)]
+        crate::manual_tests::note_keys(keys);
         let entries = self.entries()?;
         let Some(unknown) = entries.iter().find(|entry| !keys.contains(&entry.key)) else {
             return Ok(Table { node: self, entries });

@@ -23,6 +23,7 @@ impl Config {
             section("Tools that a worker will list", &definitions.sources, |name, _| self.source(&self.tools[name])),
             section("Guards, in order", &definitions.guards, |_, found| rule(found)),
             section("Hooks, in order", &definitions.hooks, |_, found| rule(found)),
+            section("Triggers", &self.triggers, |_, found| vec![found.describe()]),
         ];
         sections.retain(|section| !section.is_empty());
         let webhook = self.webhook.as_ref().map(|webhook| {
@@ -32,7 +33,8 @@ impl Config {
                 webhook.secret_env
             )
         });
-        let kept = self.retention.map_or("until they are deleted".to_owned(), |time| format!("for {}", span(time)));
+        let kept =
+            self.retention.map_or("until they are deleted".to_owned(), |kept| format!("for {}", span(kept.ended)));
         sections.push(format!("{}Ended goals are kept {kept}.\n", webhook.unwrap_or_default()));
         sections.join("\n")
     }

@@ -6,6 +6,8 @@ mod document;
 mod error;
 mod explain;
 mod expressions;
+#[cfg(test)]
+mod manual_tests;
 mod models;
 mod pools;
 mod prices;
@@ -19,6 +21,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod tools;
+pub mod triggers;
 mod workflow;
 
 use std::io::Read;
@@ -36,6 +39,8 @@ pub use tools::*;
 pub use url::Url;
 
 pub const FILE_NAME: &str = "muster.toml";
+/// For editors. It has the keys and their types; loading checks much more.
+pub const JSON_SCHEMA: &str = include_str!("../muster.schema.json");
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// A checked project. It names secrets, and holds none.
@@ -52,11 +57,19 @@ pub struct Config {
     /// Where jobs reach the API, if not at the address that it listens on.
     pub callbacks: Option<Url>,
     /// How long an ended goal is kept; for ever if unset.
-    pub retention: Option<Duration>,
+    pub retention: Option<Retention>,
+    pub triggers: IndexMap<String, triggers::Trigger>,
     /// A link to a trace in an outside backend, with `{trace_id}` in it.
     pub trace_url: Option<String>,
     pub access: access::Access,
     pools: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Retention {
+    pub ended: Duration,
+    /// How long the id of a deleted goal stays taken.
+    pub ids: Duration,
 }
 
 #[derive(Clone, Debug)]

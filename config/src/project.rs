@@ -1,6 +1,7 @@
 //! Reads the whole file, section by section.
 
 use std::path::Path;
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use muster_agent::Definitions;
@@ -10,7 +11,10 @@ use toml::de::{DeTable, DeValue};
 use crate::document::{Environment, Node, Result, Section, Source, Table};
 use crate::pools::{self, Membership};
 use crate::tools::Toolbox;
-use crate::{Config, ConfigError, WebhookSettings, access, agents, models, prompts, rules, secrets, settings};
+use crate::{
+    Config, ConfigError, Retention, WebhookSettings, access, agents, models, prompts, rules, secrets, settings,
+    triggers,
+};
 
 const KEYS: &[&str] = &[
     "models",
@@ -28,6 +32,7 @@ const KEYS: &[&str] = &[
     "access",
     "oidc",
     "api",
+    "triggers",
 ];
 
 /// What agents and rules may refer to.
@@ -88,8 +93,9 @@ fn read_sections(file: &Table<'_>) -> Result<Config> {
         variables: file.optional("variables", prompts::variables)?.unwrap_or_default(),
     };
     known.agents.entries.iter().try_for_each(|node| agents::check_cost_limit(*node, &definitions))?;
-    let retention =
-        file.optional("retention", |node| settings::duration(node.table(&["ended"])?.required("ended")?))?;
+    let retention = file.optional("retention", retention)?;
+    let triggers =
+        each(&file.section("triggers", "trigger")?, |node| triggers::read(node, &known.agents, &definitions))?;
     let callbacks = file.optional("callbacks", |node| settings::url(node.table(&["url"])?.required("url")?))?;
     let trace_url = file.optional("dashboard", |node| trace_url(node.table(&["trace_url"])?.required("trace_url")?))?;
     let access = access::read(file, &known.agents)?;
@@ -110,6 +116,7 @@ fn read_sections(file: &Table<'_>) -> Result<Config> {
         retention,
         trace_url,
         access,
+        triggers,
         pools: pools::names(&pools),
     })
 }
@@ -127,6 +134,13 @@ fn trace_url(node: Node<'_>) -> Result<String> {
     settings::url(node)?;
     let template = settings::expanded(node)?.trim().to_owned();
     if template.contains("{trace_id}") { Ok(template) } else { Err(node.expected("a URL with `{trace_id}` in it")) }
+}
+
+fn retention(node: Node<'_>) -> Result<Retention> {
+    const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+    let table = node.table(&["ended", "ids"])?;
+    let ended = settings::duration(table.required("ended")?)?;
+    Ok(Retention { ended, ids: table.optional("ids", settings::duration)?.unwrap_or(ended.max(DAY)) })
 }
 
 fn webhook(node: Node<'_>) -> Result<WebhookSettings> {

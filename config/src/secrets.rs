@@ -45,6 +45,11 @@ impl Config {
         missing(self.model_secrets(agents).chain(embedders).chain(webhook))
     }
 
+    /// Those that only a coordinator which serves triggers needs.
+    pub fn missing_trigger_secrets(&self) -> Vec<String> {
+        missing(self.triggers.values().filter_map(|trigger| trigger.secret()))
+    }
+
     fn model_secrets<'a>(&'a self, agents: impl Iterator<Item = &'a Agent>) -> impl Iterator<Item = &'a str> {
         let models = agents.filter_map(Agent::with_model).flat_map(ModelAgent::models);
         models.filter_map(|name| self.models.get(name)).flat_map(ModelSettings::secrets)

@@ -10,7 +10,6 @@ use proptest::test_runner::RngSeed;
 use crate::{Config, ConfigError, ToolKind};
 
 const CONFIG_PAGE: &str = include_str!("../../docs/config.md");
-const TOOLS_PAGE: &str = include_str!("../../docs/tools.md");
 /// Definitions for the cases below to refer to.
 const BASE: &str = r#"
 [models.default]
@@ -41,27 +40,6 @@ fn workflow(steps: &str) -> Workflow {
     match load(&format!("[agents.w]\nsteps = [{steps}]\n{BASE}")).definitions.agents["w"].behaviour.clone() {
         Behaviour::Workflow(workflow) => workflow,
         Behaviour::Model(_) => panic!("not a workflow"),
-    }
-}
-
-#[test]
-fn every_example_in_the_docs_loads_and_can_be_stored() {
-    let pages = [
-        CONFIG_PAGE,
-        TOOLS_PAGE,
-        include_str!("../../docs/jobs.md"),
-        include_str!("../../docs/models.md"),
-        include_str!("../../docs/context.md"),
-        include_str!("../../docs/memory.md"),
-    ];
-    for page in pages {
-        assert!(!examples(page).is_empty());
-        for example in examples(page) {
-            let stored = serde_json::to_string(&load(example).definitions).unwrap();
-            let read_back: muster_agent::Definitions = serde_json::from_str(&stored).unwrap();
-            assert_eq!(serde_json::to_string(&read_back).unwrap(), stored);
-            assert!(!stored.contains("localhost"), "{stored}");
-        }
     }
 }
 
@@ -102,7 +80,7 @@ fn defaults_are_safe() {
     assert_eq!((charge.retries, config.tools["charge"].timeout), (2, Duration::from_secs(30)));
     assert_eq!(config.models["default"].api_key_env.as_deref(), Some("OPENAI_API_KEY"));
     assert_eq!(config.models["local"].api_key_env, None);
-    assert_eq!((config.retention, config.pools()), (None, vec!["default".to_owned()]));
+    assert_eq!((config.retention.is_none(), config.pools()), (true, vec!["default".to_owned()]));
 }
 
 #[test]

@@ -74,6 +74,7 @@ pub(crate) struct Directory {
     lines: BTreeMap<u64, (Arc<str>, Box<Glance>)>,
     sequences: BTreeMap<Arc<str>, u64>,
     read_up_to: u64,
+    pub(crate) caught_up: Option<tokio::time::Instant>,
 }
 
 impl Directory {
@@ -92,6 +93,7 @@ impl Directory {
             let lines = bus.listings(self.read_up_to + 1, LINES_A_READ).await?;
             lines.iter().for_each(|line| self.take(line));
             if lines.len() < LINES_A_READ {
+                self.caught_up = Some(tokio::time::Instant::now());
                 return Ok(());
             }
         }

@@ -4,8 +4,10 @@ mod access;
 mod callbacks;
 mod catalog;
 mod census;
+mod copies;
 mod directory;
 mod fleet;
+mod fronts;
 pub mod http;
 mod inbound;
 mod inbox;
@@ -27,6 +29,7 @@ mod seats;
 mod stats;
 mod tenure;
 mod tools;
+mod triggers;
 
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
@@ -34,6 +37,7 @@ use std::time::Duration;
 
 use muster_agent::Definitions;
 use muster_bus::{Backoff, Bus, StoreError};
+use muster_config::Retention;
 use muster_workers::{Executor, Worker};
 use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -44,6 +48,7 @@ pub use listing::Filter;
 pub use memory::MemoryFilter;
 pub use protocol::{Fault, FaultKind, Request, Response};
 pub use stats::Period;
+pub use triggers::Triggers;
 
 use catalog::Catalog;
 use routing::NearestOwner;
@@ -58,7 +63,7 @@ pub struct Settings {
     /// Takes the turns of each goal's first agent, and sends webhooks.
     pub executor: Arc<dyn Executor>,
     /// How long an ended goal is kept. Unset, for good.
-    pub retention: Option<Duration>,
+    pub retention: Option<Retention>,
     /// With this many goals loaded, new ones are refused. A goal that waits for a person is not loaded.
     pub most_open_goals: usize,
     /// It answers requests and stores changes, but leaves all work to the next coordinator that is not passive.
@@ -86,7 +91,7 @@ struct Node {
     directory_read_up_to: AtomicU64,
     callbacks: callbacks::Callbacks,
     seat: Arc<Seat>,
-    retention: Option<Duration>,
+    retention: Option<Retention>,
     most_open_goals: usize,
     passive: bool,
     joined: CancellationToken,

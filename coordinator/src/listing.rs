@@ -131,8 +131,16 @@ impl Cursor {
 
 impl Coordinator {
     pub async fn list(&self, filter: Filter, caller: &Caller) -> Result<api::GoalPage, Fault> {
+        self.list_where(filter, |_, goal| caller.sees(&goal.agent)).await
+    }
+
+    pub(crate) async fn list_where(
+        &self,
+        filter: Filter,
+        is_wanted: impl Fn(&str, &Glance) -> bool,
+    ) -> Result<api::GoalPage, Fault> {
         let (limit, passes) = (page_size(filter.limit), filter.test()?);
-        let admits = |id: &str, goal: &Glance| passes(id, goal) && caller.sees(&goal.agent);
+        let admits = |id: &str, goal: &Glance| passes(id, goal) && is_wanted(id, goal);
         let cursor = filter.cursor.as_deref().map(|text| Cursor::parse(text).ok_or_else(bad_cursor)).transpose()?;
         let held = self.loaded_goals().await?;
         let mut loaded = Vec::new();
@@ -198,6 +206,11 @@ impl Coordinator {
 
     async fn directory(&self) -> Result<MutexGuard<'_, Directory>, Fault> {
         let mut directory = self.node.directory.lock().await;
+        // The line that says a goal was deleted may have come and gone since.
+        if self.node.retention.zip(directory.caught_up).is_some_and(|(retention, at)| at.elapsed() > retention.ids / 2)
+        {
+            *directory = Directory::default();
+        }
         directory.catch_up(&self.node.bus).await?;
         self.node.directory_read_up_to.store(directory.read_up_to(), Relaxed);
         Ok(directory)

@@ -1,14 +1,13 @@
 //! What a front can do with goals, in the API's own types.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use muster_agent::text::{excerpt, from_value};
 use muster_bus::{Bus, Shelf, StoreError, sha256, subjects};
 use muster_proto::api::{self, Role, Status, TaskState};
 use muster_proto::limits::{MAX_FILES_BYTES, is_file_name, is_name};
-use muster_proto::{Accepted, Attachment, FORMAT_VERSION, File, Limits, Messaged, Trace};
+use muster_proto::{Accepted, Attachment, File, Limits, Messaged, Trace, Trigger};
 use muster_telemetry::SpanRef;
 use prost::Message;
 use serde_json::Value;
@@ -70,7 +69,7 @@ pub(crate) async fn collect_uploads(bus: &Bus, ids: &[String]) -> Result<Vec<Att
     Ok(attachments)
 }
 
-fn limits(limits: Option<api::Limits>) -> Result<Option<Limits>, Fault> {
+pub(crate) fn limits(limits: Option<api::Limits>) -> Result<Option<Limits>, Fault> {
     limits
         .as_ref()
         .map(Limits::try_from)
@@ -86,6 +85,16 @@ impl Coordinator {
     /// Returns once the goal is stored. `parent` is the caller's span, if it has one.
     pub async fn submit(
         &self,
+        goal: api::NewGoal,
+        caller: &Caller,
+        parent: Option<SpanRef>,
+    ) -> Result<api::Goal, Fault> {
+        self.submit_for(None, goal, caller, parent).await
+    }
+
+    pub(crate) async fn submit_for(
+        &self,
+        trigger: Option<Trigger>,
         goal: api::NewGoal,
         caller: &Caller,
         parent: Option<SpanRef>,
@@ -112,18 +121,13 @@ impl Coordinator {
         // A call by hand passes over the agent, whose instructions may be all that keeps its tools in check.
         let role = if goal.tool.is_some() { Role::Admin } else { Role::Submit };
         caller.require(role, Reach::Agent(&agent))?;
-        let trace = parent.map_or_else(|| self.node.bus.random().max(1), |parent| parent.trace);
-        let trace = Trace {
-            id: format!("{trace:032x}"),
-            parent_span: parent.map(|parent| format!("{:016x}", parent.span)).unwrap_or_default(),
-            unsampled: !muster_telemetry::samples(trace, parent),
-        };
         let accepted = Accepted {
             agent: goal.agent.unwrap_or_default(),
             limits: limits(goal.limits)?,
             constraints: goal.constraints,
             caller: caller.name.clone(),
-            trace: Some(trace),
+            trace: Some(self.new_trace(parent)),
+            trigger,
             nonce: self.node.bus.new_id(),
             uploads: goal.files,
             user: goal.user.unwrap_or_default(),
@@ -139,7 +143,26 @@ impl Coordinator {
         caller.require(Role::View, Reach::Agent(&stored.agent)).map(|()| stored)
     }
 
+    pub(crate) fn new_trace(&self, parent: Option<SpanRef>) -> Trace {
+        let trace = parent.map_or_else(|| self.node.bus.random().max(1), |parent| parent.trace);
+        Trace {
+            id: format!("{trace:032x}"),
+            parent_span: parent.map(|parent| format!("{:016x}", parent.span)).unwrap_or_default(),
+            unsampled: !muster_telemetry::samples(trace, parent),
+        }
+    }
+
     pub async fn send(&self, goal: &str, message: api::NewMessage, caller: &Caller) -> Result<api::Goal, Fault> {
+        self.send_for(None, goal, message, caller).await
+    }
+
+    pub(crate) async fn send_for(
+        &self,
+        trigger: Option<Trigger>,
+        goal: &str,
+        message: api::NewMessage,
+        caller: &Caller,
+    ) -> Result<api::Goal, Fault> {
         self.permit(caller, Role::Submit, goal).await?;
         let id = message.id.unwrap_or_else(|| self.node.bus.new_id());
         if !is_name(&id) {
@@ -153,7 +176,7 @@ impl Coordinator {
             caller,
             files: Vec::new(),
             uploads: message.files,
-            trigger: None,
+            trigger,
         });
         // A message can open an ended goal again.
         let agent =
@@ -231,24 +254,5 @@ impl Coordinator {
             return Err(mismatch());
         };
         Ok(self.node.bus.get_blob(Shelf::Goal(goal), &file.hash).await?)
-    }
-
-    /// It comes from the owner, so it includes what is still only in a log.
-    pub async fn export(&self, goal: &str, caller: &Caller) -> Result<api::Export, Fault> {
-        // It holds the definitions of the whole project.
-        caller.require(Role::View, Reach::AllAgents)?;
-        let Response::Journal { definitions, entries, files: listed } = self.ask(goal, Request::Journal).await? else {
-            return Err(mismatch());
-        };
-        let mut files = BTreeMap::new();
-        for file in listed {
-            let content = self.node.bus.get_blob(Shelf::Goal(goal), &file.hash).await?;
-            files.insert(file.hash, BASE64_STANDARD.encode(content));
-        }
-        Ok(api::Export { format: FORMAT_VERSION, id: goal.to_owned(), definitions, entries, files })
-    }
-
-    pub async fn import(&self, export: api::Export) -> Result<api::Goal, Fault> {
-        self.ask(&export.id.clone(), Request::Import(Box::new(export))).await?.into_goal()
     }
 }

@@ -36,7 +36,11 @@ pub enum Request {
     Delete {
         unchanged_since_ms: Option<u64>,
     },
-    Import(Box<api::Export>),
+    Import {
+        export: Box<api::Export>,
+        /// Otherwise it comes from a backup.
+        is_fork: bool,
+    },
     View,
     Summary,
     /// The goal, as soon as it ends or waits for a person, or else after a while.
@@ -84,7 +88,7 @@ impl Request {
     }
 
     pub(crate) fn creates_goal(&self) -> bool {
-        matches!(self, Self::Submit { .. } | Self::Import(_))
+        matches!(self, Self::Submit { .. } | Self::Import { .. })
     }
 
     pub(crate) fn waits(&self) -> bool {

@@ -12,14 +12,14 @@ use crate::protocol::{FaultKind, Request};
 use crate::tenure::Tenure;
 
 const LINES_A_READ: usize = 256;
-const DELETES_AT_ONCE: usize = 8;
+const DELETES_AT_ONCE: usize = 128;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// Lines that were passed over, such as a goal with an unknown outcome, are looked at again this often.
 const ROUNDS_BETWEEN_FULL_SCANS: u32 = 60;
 
 pub(crate) async fn enforce(tenure: Arc<Tenure>) {
-    let Some(keep) = tenure.node.retention else { return };
+    let Some(keep) = tenure.node.retention.map(|retention| retention.ended) else { return };
     let (mut from, mut served) = (0, Vec::new());
     for round in (0..ROUNDS_BETWEEN_FULL_SCANS).cycle() {
         tokio::time::sleep((keep / 10).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;

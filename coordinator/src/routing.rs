@@ -51,7 +51,7 @@ impl Request {
         match self {
             Self::Submit { input: text, .. } | Self::Callback { text, .. } => text.len(),
             Self::Message(message) => message.input.len(),
-            Self::Import(export) => {
+            Self::Import { export, .. } => {
                 export.entries.iter().map(Message::encoded_len).chain(export.files.values().map(String::len)).sum()
             }
             Self::Input { .. } | Self::Result { .. } | Self::Prompt { .. } | Self::Journal => MAX_VALUE_BYTES,

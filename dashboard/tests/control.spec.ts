@@ -95,3 +95,16 @@ test("shows a backlog that nobody serves, and cancels its goal", async ({ page, 
   await expect(page.getByRole("status", { name: "Status" })).toHaveText("Cancelled");
   await expect(page.getByRole("treeitem").getByRole("img", { name: "cancelled" })).toHaveCount(2);
 });
+
+test("forks from a call with another result", async ({ page, muster, world, open }) => {
+  await muster.run("Refund an order", { id: "first" });
+  await open("goals/first");
+  await page.getByRole("treeitem").filter({ hasText: "refund" }).last().click();
+  await page.getByRole("button", { name: "Fork" }).click();
+  await page.getByLabel("Result, in place").fill("The card has expired");
+  await page.getByRole("button", { name: "Start the fork" }).click();
+  await expect(page.getByRole("region", { name: "Answer" })).toContainText("The card has expired");
+  await page.getByRole("link", { name: "A fork of first" }).click();
+  await expect(page.getByRole("status", { name: "Status" })).toHaveText("Waiting");
+  expect(world.bodies("refund")).toEqual([]);
+});

@@ -64,6 +64,33 @@ pub struct NewMessage {
     pub files: Vec<String>,
 }
 
+/// `POST /v1/goals/{id}/forks`
+#[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewFork {
+    /// The task before which the fork leaves the original.
+    pub at: u32,
+    /// The fork's id. The same id again is the same fork.
+    pub id: Option<String>,
+    /// Something more that the first agent is told.
+    pub message: Option<String>,
+    /// Another model of today's project, for the task's agent.
+    pub model: Option<String>,
+    /// Other instructions for the task's agent.
+    pub instructions: Option<String>,
+    /// For a call: its result, in place of making it.
+    pub result: Option<String>,
+    /// New totals, in which all before the task counts.
+    pub limits: Option<Limits>,
+}
+
+/// The reply to `POST /v1/triggers/{name}`.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
+pub struct Triggered {
+    /// The goal that has the event. Null if the trigger's `when` passed it over.
+    pub goal: Option<String>,
+}
+
 /// `POST /v1/goals/{id}/requests/{request_id}`: exactly one of `approve`, `value` and `retry`.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -161,9 +188,12 @@ pub struct Goal {
     pub requests: Vec<Request>,
     pub files: Vec<File>,
     pub trace_id: String,
-    /// What started it, if no caller did.
+    /// The event that started it: that of a trigger, or an A2A message.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trigger: Option<TriggerEvent>,
+    /// The goal that this one is a fork of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub forked_from: Option<String>,
     /// Counts from 1. Continuing an ended goal starts the next.
     pub run: u32,
     /// The id of the newest event, for `Last-Event-ID`.

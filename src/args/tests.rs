@@ -47,3 +47,21 @@ fn the_manual_explains_each_flag_with_its_variable_and_default() {
     let real: BTreeSet<&str> = commands().flat_map(flags_of).collect();
     assert_eq!(flags_in(MANUAL), real);
 }
+
+#[test]
+fn every_command_in_the_manual_is_a_real_one() {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let pages = std::fs::read_dir(root.join("docs")).unwrap().map(|page| page.unwrap().path());
+    let pages = pages.chain([root.join("README.md")]).filter(|page| page.extension().unwrap() == "md");
+    let manual: String = pages.map(|page| std::fs::read_to_string(page).unwrap()).collect();
+    let lines = manual.split("```sh\n").skip(1).flat_map(|block| block.split_once("```").unwrap().0.lines());
+    let commands = lines.filter_map(|line| {
+        let words = shlex::split(line)?.into_iter().skip_while(|word| word.contains('='));
+        Some(words.take_while(|word| ![">", "|"].contains(&&**word)).collect::<Vec<_>>())
+    });
+    let commands: Vec<_> = commands.filter(|words| words.first().is_some_and(|first| first == "muster")).collect();
+    assert!(commands.len() > 30);
+    for words in commands {
+        Cli::try_parse_from(&words).map(drop).unwrap_or_else(|fault| panic!("{words:?}: {fault}"));
+    }
+}

@@ -10,7 +10,9 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use bytes::Bytes;
 use futures_util::StreamExt;
-use muster_proto::api::{Answer, Goal, GoalPage, MemoryCount, MemoryPage, NewGoal, NewMessage, Task, Text, Upload};
+use muster_proto::api::{
+    Answer, Goal, GoalPage, MemoryCount, MemoryPage, NewFork, NewGoal, NewMessage, Task, Text, Upload,
+};
 use muster_proto::limits::is_name;
 use reqwest::Method;
 use serde::Serialize;
@@ -79,6 +81,19 @@ impl Client {
     pub(crate) async fn answer(&self, id: &str, request: &str, answer: &Answer) -> Result<Goal> {
         check_id(request)?;
         self.fetch_json(about(Method::POST, id, &["requests", request])?.with_body(json(answer)?)).await
+    }
+
+    pub(crate) async fn fork(&self, id: &str, mut fork: NewFork) -> Result<Goal> {
+        fork.id.get_or_insert_with(new_id);
+        self.fetch_json(about(Method::POST, id, &["forks"])?.with_body(json(&fork)?)).await
+    }
+
+    /// The address of the server's MCP front, a token for it, and a client. A calling agent gets no rights by chance.
+    pub(crate) async fn mcp_front(&self) -> Result<(String, String, reqwest::Client)> {
+        self.fetch(Call::new(Method::GET, vec!["project"])).await?;
+        let endpoint = self.server.locate().await?;
+        let token = crate::host::tokens::of_client()?.unwrap_or_else(|| crate::host::mcp_token(&endpoint.token));
+        Ok((format!("{}/mcp", endpoint.url.as_str().trim_end_matches('/')), token, endpoint.http.clone()))
     }
 
     pub(crate) async fn cancel(&self, id: &str) -> Result<Goal> {

@@ -4,7 +4,10 @@ mod backup;
 mod chat;
 mod doctor;
 pub(crate) mod goal;
+mod init;
+mod mcp;
 mod records;
+mod replay;
 mod serve;
 mod setup;
 mod steer;
@@ -22,7 +25,9 @@ pub(crate) async fn dispatch(Cli { command, options }: Cli) -> Result<Exit> {
     let server = |ListenArgs { listen }| Server::new(options, Need::Work).listening_on(listen);
     match command {
         Command::Demo(args) => crate::demo::demo(options, args).await,
-        Command::Init => setup::init(options),
+        Command::Init { example } => init::init(options, example.as_deref()),
+        Command::Schema => setup::schema(),
+        Command::Completions { shell } => setup::completions(shell),
         Command::Check => setup::check(options),
         Command::Run { goal, out, listen } => goal::run(server(listen), goal, out.out.as_deref()).await,
         Command::Chat { id, start, listen } => chat::chat(server(listen), id, start).await,
@@ -33,6 +38,9 @@ pub(crate) async fn dispatch(Cli { command, options }: Cli) -> Result<Exit> {
         Command::Show { id, result, out, prompt: None } => {
             records::show(options, &id, result, out.out.as_deref()).await
         }
+        Command::Fork(args) => steer::fork(options, args).await,
+        Command::Replay(args) => replay::replay(options, args).await,
+        Command::Mcp => mcp::mcp(options).await,
         Command::Export { id } => records::export(options, &id).await,
         Command::Delete { id } => records::delete(options, &id).await,
         Command::Approve { target, arguments, reason } => {

@@ -1,46 +1,23 @@
-//! `init`, `check` and `permissions`.
+//! `check`, `permissions`, `schema` and `completions`.
 
 use std::collections::BTreeSet;
-use std::io::{ErrorKind, Write};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use clap::CommandFactory;
 use muster_bus::Permissions;
 use muster_config::Config;
 use muster_proto::limits::is_name;
 
-use crate::args::Options;
+use crate::args::{Cli, Options};
 use crate::exit::{Exit, usage};
-use crate::terminal::hints;
-use crate::terminal::screen::{self, Tone, say};
-use crate::{project, starter};
-
-const HEADER: &str = "# A Muster project. `muster check` explains it, and `muster run GOAL` puts it to work.\n\n";
-
-pub(super) fn init(options: &Options) -> Result<Exit> {
-    let path = options.config_path();
-    let exists = || usage(format!("{} already exists, and was left as it is.", path.display()));
-    if path.exists() {
-        return Err(exists());
-    }
-    let model = starter::model_section(options)?;
-    let model = model.ok_or_else(|| usage(format!("A project needs a model: {}.", starter::NO_MODEL)))?;
-    let text = [HEADER, &model, starter::TEAM].concat();
-    project::from_text(options, &text)?;
-    let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-    match folder.and_then(|()| std::fs::File::create_new(path)?.write_all(text.as_bytes())) {
-        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => return Err(exists()),
-        written => written.with_context(|| format!("Cannot write {}", path.display()))?,
-    }
-    let options = Options { base_url: None, model: None, ..options.clone() };
-    let command = hints::command(&options, "run", &["Save a note that says what day it is"], &[]);
-    say(Tone::Plain, &format!("Wrote {}. Try it:\n  {command}", path.display()));
-    Ok(Exit::Success)
-}
+use crate::project;
+use crate::terminal::screen;
 
 /// A missing secret is no error, so that a project can be checked where it does not run.
 pub(super) fn check(options: &Options) -> Result<Exit> {
     let config = Config::load(options.config_path()).map_err(usage)?;
-    let mut missing = [config.missing_coordinator_secrets(), config.missing_secrets(None)].concat();
+    let mut missing =
+        [config.missing_coordinator_secrets(), config.missing_trigger_secrets(), config.missing_secrets(None)].concat();
     missing.sort();
     missing.dedup();
     if options.json {
@@ -70,5 +47,17 @@ pub(super) fn permissions(options: &Options, mut pools: Vec<String>, all_pools: 
         Permissions::of_worker(namespace, &pools)
     };
     screen::print(&serde_json::to_string_pretty(&rights)?)?;
+    Ok(Exit::Success)
+}
+
+pub(super) fn schema() -> Result<Exit> {
+    screen::print(muster_config::JSON_SCHEMA.trim_end())?;
+    Ok(Exit::Success)
+}
+
+pub(super) fn completions(shell: clap_complete::Shell) -> Result<Exit> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "muster", &mut script);
+    screen::print(str::from_utf8(&script)?)?;
     Ok(Exit::Success)
 }

@@ -1,14 +1,14 @@
-//! `approve`, `deny`, `answer`, `send` and `cancel`.
+//! `approve`, `deny`, `answer`, `send`, `cancel` and `fork`.
 
 use std::ops::ControlFlow;
 
 use anyhow::Result;
 use muster_proto::RequestKind::{self, Approval, OutcomeUnknown, Question};
-use muster_proto::api::{Answer, Goal, NewMessage, Request};
+use muster_proto::api::{Answer, Goal, NewFork, NewMessage, Request};
 use serde_json::Value;
 
 use super::goal::text;
-use crate::args::{Extras, FollowArgs, Options, RequestArgs};
+use crate::args::{Extras, FollowArgs, ForkArgs, Options, RequestArgs};
 use crate::client::{Client, Need, Server};
 use crate::exit::{Exit, usage};
 use crate::follow;
@@ -122,4 +122,19 @@ pub(super) async fn cancel(options: &Options, id: &str, wait: bool) -> Result<Ex
     };
     say(Tone::Plain, format!("Goal {id} {state}.\n{}", report::open_requests(options, &goal)).trim_end());
     Ok(Exit::Success)
+}
+
+pub(super) async fn fork(options: &Options, args: ForkArgs) -> Result<Exit> {
+    let ForkArgs { goal, at, id, message, instructions, result, limits, out } = args;
+    let [instructions, result] = [instructions, result].map(|text| text.as_deref().map(super::goal::text).transpose());
+    // The variable is the project's to use.
+    let model = options.model.clone().filter(|model| std::env::var("MUSTER_MODEL").as_ref() != Ok(model));
+    let fork = NewFork { at, id, message, model, instructions: instructions?, result: result?, limits: limits.given() };
+    Session::hold(Server::new(&Options { model: None, ..options.clone() }, Need::Work), async |session| {
+        let fork = session.client.fork(&goal, fork).await?;
+        say(Tone::Faint, &format!("Goal {}, a fork of {goal}", fork.id));
+        session.resumes_with("watch", &fork.id);
+        follow::to_the_end(&session.client, &fork, &fork.updated_at, out.out.as_deref()).await
+    })
+    .await
 }

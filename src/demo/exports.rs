@@ -10,12 +10,6 @@ use crate::terminal::screen::{Tone, say};
 
 use super::table::some_of;
 
-const SAMPLES: [(&str, &[u8]); 4] = [
-    ("chat.csv", include_bytes!("../../examples/tickets/exports/chat.csv")),
-    ("email.csv", include_bytes!("../../examples/tickets/exports/email.csv")),
-    ("phone.csv", include_bytes!("../../examples/tickets/exports/phone.csv")),
-    ("portal.sqlite", include_bytes!("../../examples/tickets/exports/portal.sqlite")),
-];
 const EXTENSIONS: [&str; 5] = ["csv", "tsv", "sqlite", "sqlite3", "db"];
 
 pub(super) struct Exports {
@@ -32,7 +26,7 @@ impl Exports {
             Some(folder) => list(folder)?,
             None => {
                 let write = |(name, content)| fs::write(scratch.join(name), content).map(|()| scratch.join(name));
-                SAMPLES.into_iter().map(write).collect::<Result<_, _>>()?
+                crate::examples::files("tickets/exports").map(write).collect::<Result<_, _>>()?
             }
         };
         let (in_use, paths): (Vec<_>, _) = paths.into_iter().partition(|path| has_unwritten_changes(path));

@@ -102,6 +102,9 @@ async fn analyse(client: &Client, exports: Exports, has_model: bool) -> Result<R
             let words = goal.detail.or(goal.output).unwrap_or_default();
             bail!("The model's plan did not get as far as a summary.\n{}", quoted(&words));
         }
+        None if findings.problems().next().is_none() => {
+            bail!("The summary failed: {}", goal.detail.unwrap_or_default())
+        }
         // One failed step fails a workflow, so the files that could be read get a summary of their own.
         None => {
             let (rest, _) = run(client, "summary", serde_json::to_value(&findings.analyses)?, Vec::new()).await?;

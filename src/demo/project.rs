@@ -12,14 +12,16 @@ use crate::exit::usage;
 use crate::{project, starter};
 
 const PROJECT: &str = include_str!("../../examples/tickets/muster.toml");
+const BEYOND_THE_DEMO: &str = "# The demo ends here.";
 const PLANNER: &str = include_str!("../../examples/tickets/planner.toml");
 const COLUMN_NAMES: &str = include_str!("../../examples/tickets/column-names.csv");
 
 /// Gives the name of the model that plans, if one does.
 pub(super) fn write(folder: &Path, options: &Options, args: &DemoArgs) -> Result<Option<String>> {
+    let project = PROJECT.split(BEYOND_THE_DEMO).next().unwrap_or_default();
     let mut text = match &args.decimal {
-        Some(mark) => PROJECT.replace("\nsql = { ", &format!("\nsql = {{ decimal = \"{mark}\", ")),
-        None => PROJECT.to_owned(),
+        Some(mark) => project.replace("\nsql = { ", &format!("\nsql = {{ decimal = \"{mark}\", ")),
+        None => project.to_owned(),
     };
     if asks_for_model() {
         let missing = || usage(format!("--model needs a server: {}.", starter::NO_MODEL));

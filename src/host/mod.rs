@@ -14,7 +14,7 @@ use anyhow::{Result, anyhow};
 use muster_agent::definitions::DEFAULT_POOL;
 use muster_bus::{Bus, Nats, sha256};
 use muster_config::Config;
-use muster_coordinator::{Coordinator, Gate, Settings};
+use muster_coordinator::{Coordinator, Gate, Settings, Triggers, http};
 use muster_local::LocalNats;
 use muster_workers::{ProjectExecutor, Worker};
 use tokio::net::{TcpListener, TcpSocket};
@@ -23,7 +23,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use connection::connect;
-pub(crate) use directory::{Card, Directory};
+pub(crate) use directory::{Card, Directory, mcp_token};
 
 use crate::args::Options;
 use crate::exit::usage;
@@ -156,10 +156,13 @@ impl Host {
                 lasting: plan.purpose == Purpose::Service,
             };
             tokens.push((Gate::ADMIN.to_owned(), card.token.clone()));
+            tokens.push((Gate::MCP.to_owned(), card.mcp_token()));
             let gate = Gate::new(config.access.clone(), tokens);
-            let (served, trace_url) = (coordinator.clone(), config.trace_url.clone());
-            let serving =
-                Serving::spawn(|stop| muster_coordinator::http::serve(listener, served, gate, trace_url, stop));
+            let settings =
+                http::Settings { gate, trace_url: config.trace_url.clone(), public_url: config.callbacks.clone() };
+            // A command that runs one goal must not set off others.
+            let triggers = Triggers::new(&coordinator, config.triggers.clone().into_iter().filter(|_| card.lasting));
+            let serving = Serving::spawn(|stop| http::serve(listener, coordinator.clone(), settings, triggers, stop));
             let is_shared = card.lasting || plan.purpose == Purpose::Errand && options.nats.is_none();
             if let Some(folder) = options.data_folder().filter(|_| is_shared) {
                 host.posted = Some(Directory::of(&folder).post(&card)?);
@@ -251,6 +254,9 @@ fn check_secrets(config: &Config, api: Option<&ApiPlan>, work: Option<&WorkPlan>
     let mut missing = Vec::new();
     if api.is_some_and(|api| api.purpose != Purpose::Clerk) {
         missing = config.missing_coordinator_secrets();
+    }
+    if api.is_some_and(|api| api.purpose == Purpose::Service) {
+        missing.extend(config.missing_trigger_secrets());
     }
     if let Some(WorkPlan { pools, .. }) = work {
         missing.extend(pools.is_empty().then(|| config.missing_secrets(None)).into_iter().flatten());

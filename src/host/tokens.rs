@@ -30,7 +30,7 @@ pub(super) fn of_server(data_folder: Option<&Path>, access: &Access) -> Result<V
         if let Some((other, _)) = tokens.iter().find(|(other, same)| *same == token && *other != caller) {
             return Err(usage(format!("{variable} is also the token of `{other}`: each caller needs its own.")));
         }
-        let needs_no_grant = [Gate::ADMIN, Gate::MONITOR].contains(&caller.as_str());
+        let needs_no_grant = [Gate::ADMIN, Gate::MONITOR, Gate::MCP].contains(&caller.as_str());
         if !needs_no_grant && !access.grants.iter().any(|grant| grant.members.contains(&caller)) {
             return Err(usage(format!(
                 "{variable} has no role: list \"{caller}\" in the `members` of an [access.NAME]."

@@ -19,7 +19,7 @@ fn python(script: &str, path: impl AsRef<std::ffi::OsStr>) -> String {
 }
 
 /// Adds up the samples without any of Muster's code. Their costs are whole quarters, so the sums are exact.
-fn sample_sums() -> Sums {
+pub(crate) fn sample_sums() -> Sums {
     let csv = |name| fs::read_to_string(format!("{SAMPLES}/{name}")).unwrap().split_once('\n').unwrap().1.to_owned();
     let rows = csv("email.csv")
         + &csv("chat.csv").replace('$', "")

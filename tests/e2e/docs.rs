@@ -31,7 +31,7 @@ fn every_relative_link_and_anchor_resolves() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let mut pages: Vec<PathBuf> = fs::read_dir(root.join("docs")).unwrap().map(|file| file.unwrap().path()).collect();
     pages.retain(|page| page.extension().is_some_and(|ending| ending == "md"));
-    pages.extend(["README.md", "CHANGELOG.md"].map(|name| root.join(name)));
+    pages.extend(["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "bench/README.md"].map(|name| root.join(name)));
     let (mut checked, mut broken) = (0, Vec::new());
     for page in &pages {
         let text = prose(page).join("\n");

@@ -8,7 +8,7 @@ mod runtime;
 pub mod sdk;
 mod secrets;
 mod tools;
-mod webhook;
+pub mod webhook;
 
 pub use executor::{Executor, OnText};
 pub use outbound::client as http_client;

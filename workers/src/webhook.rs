@@ -34,7 +34,7 @@ impl Webhook {
         let request = request
             .header("webhook-id", id)
             .header("webhook-timestamp", now)
-            .header("webhook-signature", signature(&self.key, id, now, body))
+            .header("webhook-signature", signature(&self.key, id, now, body.as_bytes()))
             .body(body.to_owned());
         let response = request.send().await.map_err(|error| outbound::failure(&self.url, error))?;
         if response.status().is_success() {
@@ -48,7 +48,7 @@ impl Webhook {
     }
 }
 
-fn signing_key(secret: &str) -> Option<Hmac<Sha256>> {
+pub fn signing_key(secret: &str) -> Option<Hmac<Sha256>> {
     let key = match secret.strip_prefix("whsec_") {
         Some(encoded) => BASE64_STANDARD_NO_PAD.decode(encoded.trim_end_matches('=')).ok()?,
         None => secret.into(),
@@ -56,7 +56,7 @@ fn signing_key(secret: &str) -> Option<Hmac<Sha256>> {
     Hmac::new_from_slice(&key).ok().filter(|_| !key.is_empty())
 }
 
-fn signature(key: &Hmac<Sha256>, id: &str, timestamp: u64, body: &str) -> String {
+pub fn signature(key: &Hmac<Sha256>, id: &str, timestamp: u64, body: &[u8]) -> String {
     let digest = key.clone().chain_update(format!("{id}.{timestamp}.")).chain_update(body).finalize();
     format!("v1,{}", BASE64_STANDARD.encode(digest.into_bytes()))
 }

@@ -163,6 +163,11 @@ impl Stepper<'_> {
         if self.goal.restored && self.effect_of(name) == EffectClass::Write {
             return Ok(Some((String::new(), Decider::default())));
         }
+        let changes_the_world = || self.versions_of(name).any(|tool| tool.effect != EffectClass::Read);
+        if let Some(forked) = self.goal.forked.as_ref().filter(|forked| forked.cautious && changes_the_world()) {
+            let reason = format!("This is a fork of `{}`, which may have done the same already.", forked.goal);
+            return Ok(Some((reason, Decider::default())));
+        }
         for tool in self.versions_of(name) {
             let reason = match &tool.approval {
                 Condition::Fixed(needed) => needed.then(|| format!("`{name}` always needs approval.")),

@@ -12,6 +12,7 @@ mod compaction;
 mod digest;
 mod discovery;
 mod files;
+mod forks;
 mod jobs;
 mod models;
 mod notices;
@@ -31,6 +32,7 @@ use muster_proto::{
 
 pub(crate) use answers::OUTPUT_SCHEMA;
 pub(crate) use clearance::parse_arguments;
+pub use forks::{Fork, ForkOrder};
 pub(crate) use jobs::{CANCEL, CHECK};
 pub use models::{Outage, Outages};
 

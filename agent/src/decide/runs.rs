@@ -53,7 +53,7 @@ impl Stepper<'_> {
         agents.filter(|(_, agent)| agent.instructions.literal().is_none()).map(fill).collect()
     }
 
-    fn check_priced(&self, agent: &str, limits: Option<Limits>) -> Result<(), Refusal> {
+    pub(super) fn check_priced(&self, agent: &str, limits: Option<Limits>) -> Result<(), Refusal> {
         match limits.and_then(|limits| limits.cost_nano_usd).and_then(|_| self.goal.pinned.unpriced_model(agent)) {
             Some(model) => {
                 Err(Refusal::Invalid(format!("A cost limit cannot hold, since the model `{model}` has no `price`.")))

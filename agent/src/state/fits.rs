@@ -58,7 +58,7 @@ impl Goal {
             }
             Kind::Ended(_) => !self.nodes.is_empty() && self.ended.is_none(),
             Kind::Messaged(_) => open(ROOT).is_some() || self.ended.is_some(),
-            Kind::Restored(_) => open(ROOT).is_some(),
+            Kind::Restored(_) | Kind::Forked(_) => open(ROOT).is_some(),
         }
     }
 

@@ -17,6 +17,8 @@ pub(crate) struct Meter {
     pub(crate) limits: Limits,
     /// Whether someone chose `limits.turns`, which then replaces [`DEFAULT_OWN_TURNS`].
     pub(crate) turns_chosen: bool,
+    /// A default cost limit holds only for models that have a price.
+    pub(crate) cost_chosen: bool,
     pub(crate) turns: u64,
     pub(crate) own_turns: u64,
     pub(crate) spent: Charge,
@@ -40,6 +42,7 @@ impl Meter {
     pub(crate) fn set_limits(&mut self, new: Limits) {
         let old = self.limits;
         self.turns_chosen |= new.turns.is_some();
+        self.cost_chosen |= new.cost_nano_usd.is_some();
         self.limits = Limits {
             turns: new.turns.or(old.turns),
             tokens: new.tokens.or(old.tokens),

@@ -74,6 +74,7 @@ pub struct Goal {
     pub(crate) paused: Option<Paused>,
     pub(crate) ended: Option<Ended>,
     pub(crate) restored: bool,
+    pub(crate) forked: Option<muster_proto::Forked>,
     /// Turns and calls that are queued or running.
     pub(crate) in_flight: u32,
     pub(crate) notices_in_flight: u32,
@@ -112,6 +113,7 @@ impl Goal {
             paused: None,
             ended: None,
             restored: false,
+            forked: None,
             in_flight: 0,
             notices_in_flight: 0,
             bytes: 0,

@@ -14,6 +14,7 @@ use super::weight::{MESSAGE_OVERHEAD, Weight};
 use super::{Goal, NodeId, ROOT};
 use crate::builtins;
 
+pub(crate) const ABOUT_RESULTS: &str = "From the runtime, about the results above:";
 /// Where many results share the room, each still shows this much.
 const LEAST_SHOWN_BYTES: usize = 256;
 /// What the mark at the end of a page can come to.
@@ -280,6 +281,6 @@ impl Goal {
                 let _ = write!(text, "\n- {}: {remark}", call.label);
             }
         }
-        (!text.is_empty()).then(|| format!("From the runtime, about the results above:{text}"))
+        (!text.is_empty()).then(|| format!("{ABOUT_RESULTS}{text}"))
     }
 }

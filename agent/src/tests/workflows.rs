@@ -25,6 +25,17 @@ fn steps_wait_for_what_they_name_and_the_output_sees_all() {
 }
 
 #[test]
+fn a_workflow_that_is_a_step_gets_only_its_task() {
+    let steps = r#"
+        steps = [{ id = "a", tool = "look" }, { id = "b", agent = "inner", task = "{{ steps.a }}" }]
+        [agents.inner]
+        steps = [{ id = "c", tool = "save", args = { n = "{{ size(inputs) }}" } }]"#;
+    let mut sim = workflow(steps, "this");
+    sim.reply("look", "seen");
+    assert_eq!(sim.tool_work("save").arguments, r#"{"n":0}"#);
+}
+
+#[test]
 fn for_each_keeps_the_order_of_the_wanted_items() {
     let steps = r#"steps = [{ id = "a", agent = "helper", task = "{{ index }}{{ item }}", for_each = "input", when = "item != 'y'" }]"#;
     let mut sim = workflow(steps, r#"["x", "y", "z"]"#);

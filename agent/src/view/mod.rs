@@ -90,6 +90,7 @@ impl Goal {
             files: Vec::new(),
             trace_id: self.accepted.trace.as_ref().map(|trace| trace.id.clone()).unwrap_or_default(),
             trigger: self.accepted.trigger.clone().map(|by| api::TriggerEvent { name: by.name, event: by.event }),
+            forked_from: self.forked.as_ref().map(|forked| forked.goal.clone()),
             run: self.run,
             last_event: self.events,
             created_at: timestamp(self.created_ms),

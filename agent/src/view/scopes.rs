@@ -53,7 +53,7 @@ impl Goal {
         };
         Scope::new(move |name| match name {
             "steps" => Some(results(visible).into()),
-            "inputs" => Some(results(&self.node(agent).after).into()),
+            "inputs" => Some(results(self.results_given(agent)).into()),
             crate::variables::WHOLE_TASK => {
                 let given = self.results_given(agent).iter().map(|&earlier| self.node(earlier));
                 let given = given.map(|task| format!("\n\nResult of task `{}`:\n{}", task.label, task.text()));

@@ -12,7 +12,7 @@ use muster_proto::limits::MAX_GOAL_BYTES;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 
-use crate::{Incoming, Reply, RequestError};
+use crate::{Ack, Incoming, Reply, RequestError};
 
 const CHUNK_BYTES: usize = 768 << 10;
 /// The asker names the subject of an answer, and must not be able to aim our rights at any other than these.
@@ -59,6 +59,14 @@ impl Outbox {
 
     pub(super) fn send(&self, subject: Subject, headers: Option<HeaderMap>, payload: Bytes) {
         let _ = self.outgoing.send(Outgoing::Message(subject, headers, payload));
+    }
+
+    pub(super) fn acknowledger(&self, reply: Option<Subject>) -> Box<dyn Fn(Ack) + Send + Sync> {
+        let outbox = self.clone();
+        Box::new(move |ack| {
+            let word: &[u8] = if ack == Ack::Done { b"" } else { b"+WPI" };
+            reply.iter().for_each(|reply| outbox.send(reply.clone(), None, Bytes::from_static(word)));
+        })
     }
 
     pub(super) async fn flush(&self) {

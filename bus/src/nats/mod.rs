@@ -1,6 +1,7 @@
 //! The transport on a real NATS server.
 
 mod connect;
+mod events;
 mod inspection;
 mod messaging;
 mod permissions;
@@ -24,7 +25,7 @@ pub use inspection::Inspection;
 use messaging::Outbox;
 pub use permissions::Permissions;
 
-use crate::{Delivery, Incoming, QueueState, RequestError, StoreError, Stored, Transport};
+use crate::{Delivery, Incoming, OutsideEvent, QueueState, RequestError, StoreError, Stored, Transport};
 
 /// Others need time to reconnect too.
 const HOLD_OFF_MS: u64 = 10_000;
@@ -86,7 +87,20 @@ impl Transport for Nats {
     }
 
     async fn append(&self, subject: &str, guard: Option<u64>, payload: Bytes) -> Result<u64, StoreError> {
-        self.store(subject, guard, payload).await
+        self.store(subject, guard, HeaderMap::new(), payload).await
+    }
+
+    async fn replace(
+        &self,
+        subject: &str,
+        guard: Option<u64>,
+        payload: Bytes,
+        lifetime: Option<Duration>,
+    ) -> Result<u64, StoreError> {
+        let mut headers = HeaderMap::new();
+        headers.insert("Nats-Rollup", "sub");
+        lifetime.into_iter().for_each(|lifetime| headers.insert("Nats-TTL", lifetime.as_secs().max(1).to_string()));
+        self.store(subject, guard, headers, payload).await
     }
 
     async fn read(&self, filter: &str, from: u64, most: usize) -> Result<Vec<Stored>, StoreError> {
@@ -136,5 +150,14 @@ impl Transport for Nats {
 
     async fn queue_state(&self, pool: &str) -> Result<QueueState, StoreError> {
         self.inspect_queue(pool).await
+    }
+
+    async fn events(
+        &self,
+        name: &str,
+        subject: &str,
+        stream: Option<&str>,
+    ) -> Result<BoxStream<'static, OutsideEvent>, StoreError> {
+        self.outside_events(name, subject, stream).await.map_err(StoreError::Unavailable)
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::events::EVENTS;
 use super::streams::{DURABLE, TASKS};
 use crate::subjects::{self, NO_POOL, ROSTER_CHANGED};
 
@@ -30,6 +31,12 @@ impl Permissions {
         publish.push(format!("$JS.API.STREAM.CREATE.{tasks}"));
         publish.extend(["INFO", "CREATE"].map(|call| format!("$JS.API.CONSUMER.{call}.{tasks}.*")));
         publish.extend(taking_tasks(namespace, "*"));
+        let events = format!("{namespace}_{EVENTS}");
+        publish.extend(["INFO", "CREATE", "UPDATE"].map(|call| format!("$JS.API.STREAM.{call}.{events}")));
+        publish.extend(
+            ["$JS.API.CONSUMER.CREATE", "$JS.API.CONSUMER.MSG.NEXT", "$JS.ACK", "$JS.ACK.*.*"]
+                .map(|call| format!("{call}.{events}.>")),
+        );
         let subscribe = vec![own, format!("_INBOX_{namespace}.{NO_POOL}.>")];
         Self { publish: Allowed { allow: publish }, subscribe: Allowed { allow: subscribe }, allow_responses: false }
     }

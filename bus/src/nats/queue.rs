@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use async_nats::Message;
-use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, future};
 use serde_json::{Value, json};
@@ -11,7 +10,7 @@ use serde_json::{Value, json};
 use super::storage::{ApiError, CONSUMER_NOT_FOUND, STREAM_NOT_FOUND};
 use super::streams::TASKS;
 use super::{Nats, TRACEPARENT};
-use crate::{Ack, Delivery, QueueState, StoreError, subjects};
+use crate::{Delivery, QueueState, StoreError, subjects};
 
 /// A task whose worker died before claiming it is delivered again after this long.
 const ACK_WAIT: Duration = Duration::from_millis(600);
@@ -37,11 +36,7 @@ impl Nats {
         let deliver = move |message: Message| {
             let traceparent =
                 message.headers.as_ref().and_then(|headers| headers.get(TRACEPARENT)).map(ToString::to_string);
-            let (outbox, reply) = (outbox.clone(), message.reply);
-            let ack = Box::new(move |ack| {
-                let word: &[u8] = if ack == Ack::Done { b"" } else { b"+WPI" };
-                reply.iter().for_each(|reply| outbox.send(reply.clone(), None, Bytes::from_static(word)));
-            });
+            let ack = outbox.acknowledger(message.reply);
             let subject = message.subject.get(prefix_length..).unwrap_or_default().to_owned();
             Delivery { subject, payload: message.payload, traceparent, ack }
         };

@@ -67,18 +67,20 @@ impl Nats {
         Ok(answer)
     }
 
-    pub(super) async fn store(&self, subject: &str, guard: Option<u64>, payload: Bytes) -> Result<u64, StoreError> {
+    pub(super) async fn store(
+        &self,
+        subject: &str,
+        guard: Option<u64>,
+        mut headers: HeaderMap,
+        payload: Bytes,
+    ) -> Result<u64, StoreError> {
+        guard.into_iter().for_each(|guard| headers.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, guard.to_string()));
         let (mut backoff, mut tries) = (Backoff::default(), 0);
         let entrance =
             subject.split_once('.').and_then(|(kind, rest)| Some([self.entrances.get(kind)?, rest].concat()));
         let entrance = entrance.ok_or_else(|| StoreError::Unavailable("the store is not open".to_owned()))?;
         loop {
-            let mut request = Request::new().payload(payload.clone());
-            if let Some(guard) = guard {
-                let mut headers = HeaderMap::new();
-                headers.insert(NATS_EXPECTED_LAST_SUBJECT_SEQUENCE, guard.to_string());
-                request = request.headers(headers);
-            }
+            let request = Request::new().payload(payload.clone()).headers(headers.clone());
             let answer =
                 self.call(entrance.clone(), request).await.map_err(|fault| self.unavailable(fault.description))?;
             let answer: Acknowledgement = serde_json::from_slice(&answer).map_err(|fault| self.unavailable(fault))?;

@@ -101,6 +101,7 @@ impl Nats {
             let entrance = self.absolute(&format!("{kind}.{:024x}.>", rand::random::<u128>() >> 32));
             config["subject_transform"] = json!({"src": entrance, "dest": config["subjects"][0]});
             config["subjects"] = json!([entrance]);
+            (config["allow_rollup_hdrs"], config["allow_msg_ttl"]) = (true.into(), true.into());
         }
         match kind {
             "index" | "tallies" | "memories" => config["max_msgs_per_subject"] = 1.into(),

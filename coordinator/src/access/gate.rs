@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use muster_config::access::Access;
+use muster_config::access::{Access, Grant};
+use muster_proto::api::Role;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
@@ -29,9 +30,12 @@ impl Gate {
     pub const ADMIN: &str = "admin";
     /// The holder of this one may read metrics and pools' figures, and needs no role for that.
     pub const MONITOR: &str = "monitor";
+    /// The holder of this one may submit. It is who `muster mcp` is, unless it is given a token.
+    pub const MCP: &str = "mcp";
 
     /// Each token comes after the name of the caller who holds it.
-    pub fn new(access: Access, tokens: Vec<(String, String)>) -> Self {
+    pub fn new(mut access: Access, tokens: Vec<(String, String)>) -> Self {
+        access.grants.push(Grant { members: vec![Self::MCP.to_owned()], roles: vec![Role::Submit], agents: None });
         let known = |(name, token): (String, String)| {
             let caller = if name == Self::ADMIN {
                 Caller::admin(&name)

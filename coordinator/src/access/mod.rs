@@ -3,9 +3,11 @@
 mod gate;
 mod oidc;
 
-use muster_agent::Actor;
+use muster_agent::tools::Tool;
+use muster_agent::{Actor, Definitions};
 use muster_config::access::Grant;
-use muster_proto::api::Role;
+use muster_proto::RequestKind;
+use muster_proto::api::{self, Role};
 
 pub use gate::Gate;
 
@@ -47,6 +49,19 @@ impl Caller {
             (Some(agents), Reach::Agent(wanted)) => agents.iter().any(|agent| agent == wanted),
             (Some(_), Reach::AllAgents) => false,
         })
+    }
+
+    /// Whether it is worth showing them a request to answer. The goal's owner has the last word.
+    pub(crate) fn may_answer(&self, goal: &api::Goal, request: &api::Request, today: &Definitions) -> bool {
+        let is_open_to_them = |tool: &Tool| !tool.exclude_submitter && tool.lists_approver(&self.name, &self.groups);
+        let rules = request.tool.as_ref().and_then(|tool| today.tools.get(tool));
+        match request.kind {
+            RequestKind::Question => true,
+            RequestKind::Approval => {
+                self.may(Role::Approve, Reach::Agent(&goal.agent)) && rules.is_none_or(is_open_to_them)
+            }
+            RequestKind::OutcomeUnknown => false,
+        }
     }
 
     pub(crate) fn sees(&self, agent: &str) -> bool {

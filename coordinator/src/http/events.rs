@@ -27,6 +27,17 @@ pub(super) struct Options {
     text: bool,
 }
 
+/// One event of a stream.
+#[derive(utoipa::ToSchema)]
+#[expect(dead_code, reason = "it only describes what axum writes")]
+struct ServerSentEvent {
+    /// Absent from pieces of text.
+    id: Option<String>,
+    event: Option<String>,
+    /// JSON.
+    data: String,
+}
+
 enum News {
     /// None, if there were none for a while.
     Events(Vec<api::Event>),
@@ -90,7 +101,7 @@ impl Framer {
 #[utoipa::path(
     get, path = "/v1/goals/{id}/events",
     params(("id" = String, Path), Options, ("Last-Event-ID" = Option<u64>, Header, description = "Resume after this event")),
-    responses((status = 200, body = String, content_type = "text/event-stream"), Fault),
+    responses((status = 200, body = ServerSentEvent, content_type = "text/event-stream"), Fault),
 )]
 pub(super) async fn follow(
     State(api): Shared,

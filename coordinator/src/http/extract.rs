@@ -11,6 +11,7 @@ use bytes::{Bytes, BytesMut};
 use futures_util::StreamExt;
 use muster_agent::text::excerpt;
 use muster_proto::api::Role;
+use muster_telemetry::SpanRef;
 use serde::de::DeserializeOwned;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -42,7 +43,7 @@ async fn authenticate(headers: &HeaderMap, api: &Api) -> Result<Arc<Caller>, Fau
     let header = headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let missing = || FaultKind::Unauthorized.because("Send the API token, as `Authorization: Bearer TOKEN`.");
     let (_, token) = header.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).ok_or_else(missing)?;
-    api.gate.admit(token.trim()).await
+    api.settings.gate.admit(token.trim()).await
 }
 
 /// The browser's own word is taken first, since a proxy may have changed `Host`.
@@ -82,6 +83,10 @@ impl FromRequestParts<Arc<Api>> for Monitor {
             caller.require(Role::View, Reach::AllAgents).map(|()| Self)
         }
     }
+}
+
+pub(super) fn parent_span(headers: &HeaderMap) -> Option<SpanRef> {
+    SpanRef::parse(headers.get("traceparent")?.to_str().ok()?)
 }
 
 pub(super) struct Path<T>(pub(super) T);

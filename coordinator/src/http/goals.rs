@@ -3,12 +3,11 @@
 use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode};
-use muster_proto::api::{Answer, Goal, GoalPage, NewGoal, NewMessage, Task};
+use muster_proto::api::{Answer, Goal, GoalPage, NewFork, NewGoal, NewMessage, Task};
 use muster_proto::limits::MAX_VALUE_BYTES;
-use muster_telemetry::SpanRef;
 use serde::Deserialize;
 
-use super::extract::{Bearer, Body, Path, Query};
+use super::extract::{Bearer, Body, Path, Query, parent_span};
 use super::{Api, Shared};
 use crate::listing::Filter;
 use crate::protocol::{Fault, Request};
@@ -39,8 +38,7 @@ pub(super) async fn submit(
     headers: HeaderMap,
     mut body: JsonBody,
 ) -> Result<Json<Goal>, Fault> {
-    let parent = headers.get("traceparent").and_then(|value| SpanRef::parse(value.to_str().ok()?));
-    let goal = Box::pin(api.coordinator.submit(body.json()?, &caller, parent)).await?;
+    let goal = Box::pin(api.coordinator.submit(body.json()?, &caller, parent_span(&headers))).await?;
     drop((body, headers));
     wait.reply(&api, goal).await
 }
@@ -111,6 +109,23 @@ pub(super) async fn send(
     mut body: JsonBody,
 ) -> Result<Json<Goal>, Fault> {
     let goal = api.coordinator.send(&id, body.json()?, &caller).await?;
+    drop(body);
+    wait.reply(&api, goal).await
+}
+
+/// Start a new goal from one of this one's steps, with a change. The original is left as it is.
+#[utoipa::path(
+    post, path = "/v1/goals/{id}/forks", params(("id" = String, Path), Wait),
+    request_body = NewFork, responses((status = 200, body = Goal), Fault),
+)]
+pub(super) async fn fork(
+    State(api): Shared,
+    Bearer(caller): Bearer,
+    Path(id): Path<String>,
+    Query(wait): Query<Wait>,
+    mut body: JsonBody,
+) -> Result<Json<Goal>, Fault> {
+    let goal = Box::pin(api.coordinator.fork(&id, body.json()?, &caller)).await?;
     drop(body);
     wait.reply(&api, goal).await
 }

@@ -4,6 +4,7 @@ mod contents;
 mod dashboard;
 mod events;
 mod extract;
+mod fronts;
 mod goals;
 mod memories;
 mod overview;
@@ -15,7 +16,7 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
-use axum::routing::{get, post};
+use axum::routing::{any, get, post};
 use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -23,17 +24,26 @@ use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 
 use crate::protocol::{Fault, FaultKind};
-use crate::{Coordinator, Gate};
+use crate::{Coordinator, Gate, Triggers};
 use extract::BodyBudget;
 
 /// Answers under way get this long to leave. Streams and waits are then cut, and their clients ask again.
 const LAST_ANSWERS: Duration = Duration::from_millis(200);
 
+pub struct Settings {
+    pub gate: Gate,
+    /// A link to a trace in an outside backend.
+    pub trace_url: Option<String>,
+    /// Where others reach the API, if the project says.
+    pub public_url: Option<muster_config::Url>,
+}
+
 struct Api {
     coordinator: Coordinator,
-    gate: Gate,
+    settings: Settings,
+    triggers: Triggers,
+    mcp: crate::fronts::mcp::Service,
     bodies: BodyBudget,
-    trace_url: Option<String>,
 }
 
 type Shared = State<Arc<Api>>;
@@ -43,6 +53,7 @@ type Shared = State<Arc<Api>>;
     info(title = "Muster", description = "Submit goals to teams of agents, watch them, and answer what they ask."),
     paths(
         goals::submit, goals::list, goals::show, goals::delete, goals::answer, goals::send, goals::cancel, goals::tasks,
+        goals::fork, fronts::webhook,
         events::follow, contents::result, contents::prompt, contents::upload, contents::download, contents::export, contents::import,
         memories::list, memories::restore, memories::erase, tools::list, tools::callback,
         contents::input, overview::inbox, overview::fleet, overview::pool, overview::stats, overview::project,
@@ -53,15 +64,21 @@ type Shared = State<Arc<Api>>;
 )]
 struct Description;
 
-/// Serves until `stop`.
+/// Serves the API and keeps the triggers, until `stop`.
 pub async fn serve(
     listener: TcpListener,
     coordinator: Coordinator,
-    gate: Gate,
-    trace_url: Option<String>,
+    settings: Settings,
+    triggers: Triggers,
     stop: CancellationToken,
 ) {
-    let api = Arc::new(Api { coordinator, gate, bodies: BodyBudget::default(), trace_url });
+    let api = Arc::new(Api {
+        coordinator,
+        settings,
+        triggers,
+        mcp: crate::fronts::mcp::service(),
+        bodies: BodyBudget::default(),
+    });
     let router = Router::new()
         .route("/v1/goals", post(goals::submit).get(goals::list))
         .route("/v1/goals/{id}", get(goals::show).delete(goals::delete))
@@ -85,6 +102,12 @@ pub async fn serve(
         .route("/v1/project", get(overview::project))
         .route("/v1/tools", get(tools::list))
         .route("/v1/callbacks/{id}/{task}/{token}", post(tools::callback))
+        .route("/v1/goals/{id}/forks", post(goals::fork))
+        .route("/v1/triggers/{name}", post(fronts::webhook))
+        .route("/mcp", any(fronts::mcp))
+        .route("/a2a/{agent}", post(fronts::a2a))
+        .route("/a2a/{agent}/.well-known/agent-card.json", get(fronts::card))
+        .route("/.well-known/agent-card.json", get(fronts::default_card))
         .route("/metrics", get(metrics))
         .route("/healthz", get(health))
         .route("/readyz", get(readiness))
@@ -94,12 +117,13 @@ pub async fn serve(
         .method_not_allowed_fallback(async || {
             FaultKind::MethodNotAllowed.because("The route does not take this method.")
         })
-        .with_state(api);
+        .with_state(api.clone());
     let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
     let serving =
         axum::serve(listener, router.into_make_service()).with_graceful_shutdown(stop.clone().cancelled_owned());
     tokio::select! {
         _ = serving => {}
+        () = api.triggers.run() => {}
         () = async { stop.cancelled().await; tokio::time::sleep(LAST_ANSWERS).await } => {}
     }
 }

@@ -45,5 +45,5 @@ pub(super) async fn stats(
 /// Show the project's agents, and who the caller is.
 #[utoipa::path(get, path = "/v1/project", responses((status = 200, body = Project), Fault))]
 pub(super) async fn project(State(api): Shared, Bearer(caller): Bearer) -> Json<Project> {
-    Json(api.coordinator.project(&caller, api.trace_url.clone()))
+    Json(api.coordinator.project(&caller, api.settings.trace_url.clone()))
 }

@@ -219,7 +219,8 @@ impl Owner {
     /// Deletes all that is stored of the goal.
     pub(super) async fn erase(&mut self) {
         let mut backoff = Backoff::default();
-        while self.tenure.node.bus.delete_journal(&self.id).await.is_err() {
+        let node = &self.tenure.node;
+        while node.bus.delete_journal(&self.id, node.retention.map(|retention| retention.ids)).await.is_err() {
             backoff.wait().await;
         }
         self.copier.holds.drain(..).for_each(|(_, hold)| hold.release());

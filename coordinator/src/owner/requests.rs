@@ -66,7 +66,7 @@ impl Owner {
             }
             Request::Cancel { caller } => Box::pin(self.change(Input::Cancel { caller }, Vec::new())).await,
             Request::Delete { unchanged_since_ms } => Box::pin(self.delete(unchanged_since_ms)).await,
-            Request::Import(export) => Box::pin(self.import(*export)).await,
+            Request::Import { export, is_fork } => Box::pin(self.import(*export, is_fork)).await,
             Request::View => self.view(),
             Request::Summary => self.read(|goal| Ok(Response::Goal(Box::new(goal.summary(self.now_ms()))))),
             Request::Tasks { after_event } => self.read(|goal| Ok(Response::Tasks(goal.tasks_after(after_event)))),
@@ -184,7 +184,7 @@ impl Owner {
         Ok(())
     }
 
-    async fn import(&mut self, mut export: api::Export) -> Answered {
+    async fn import(&mut self, mut export: api::Export, is_fork: bool) -> Answered {
         let invalid =
             |fault: String| FaultKind::Invalid.because(format!("The export of `{}` is not valid: {fault}.", export.id));
         let pinned: Definitions =
@@ -213,7 +213,8 @@ impl Owner {
             bus.put_blob(Shelf::Goal(&self.id), &file.hash, &content.into()).await?;
         }
         let context = Context { local: None, ..self.tenure.context() };
-        let restoring = catch_unwind(AssertUnwindSafe(|| goal.handle(Input::Restore, context)));
+        let restoring =
+            catch_unwind(AssertUnwindSafe(|| goal.handle(if is_fork { Input::Tick } else { Input::Restore }, context)));
         export.entries.push(restoring.map_err(|_| invalid("its events do not make a goal".to_owned()))??.entry);
         self.copier.alarm = Some(bus.set_alarm(&self.id, 0).await?);
         let entries: Vec<Bytes> = export.entries.iter().map(|entry| entry.encode_to_vec().into()).collect();

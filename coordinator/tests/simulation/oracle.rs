@@ -59,7 +59,7 @@ pub struct Oracle {
 }
 
 fn open<M: Message + Default>(message: &Stored) -> M {
-    M::decode(message.payload.slice(5..)).unwrap()
+    muster_bus::envelope::open(message).unwrap().unwrap()
 }
 
 impl Oracle {

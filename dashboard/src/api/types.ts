@@ -36,6 +36,7 @@ export interface Goal {
   requests: Request[];
   files: { name: string; size: number; produced: boolean }[];
   trace_id: string;
+  forked_from?: string;
   run: number;
   last_event: number;
   created_at: string;

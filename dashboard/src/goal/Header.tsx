@@ -3,6 +3,7 @@ import { newId, post } from "../api/client";
 import { type Goal, hasEnded, type Project } from "../api/types";
 import { dollars, duration, milliseconds, short, words } from "../lib/format";
 import { useAction } from "../lib/hooks";
+import { goalLink } from "../lib/route";
 import { Dialog } from "../ui/Dialog";
 import { LimitFields, readLimits } from "../ui/Fields";
 import { Icon } from "../ui/Icon";
@@ -35,6 +36,7 @@ export function Header({ goal, project, now }: { goal: Goal; project?: Project; 
               <Icon name="agent" /> {goal.agent}
             </span>
             <span class="mono">{goal.id}</span>
+            {goal.forked_from && <a href={goalLink(goal.forked_from)}>A fork of {goal.forked_from}</a>}
             {goal.run > 1 && <span>Run {goal.run}</span>}
           </div>
         </div>

@@ -11,6 +11,7 @@ import { Content, MAX_SHOWN } from "../ui/Content";
 import { Icon, IconButton } from "../ui/Icon";
 import { Problem, Sentence } from "../ui/States";
 import { Badge } from "../ui/Status";
+import { Fork } from "./Fork";
 import type { Steps } from "./GoalView";
 import { elapsed, spans, time, total } from "./timeline";
 import { caption } from "./tree";
@@ -28,6 +29,7 @@ export function Facts({ facts }: { facts: Record<string, ComponentChildren> }) {
 export function Step({ goal, task, tree, now, select }: Steps & { goal: Goal; task: Task }) {
   const [title, detail] = caption(task);
   const [showsPrompt, showPrompt] = useState(false);
+  const [forks, setForks] = useState(false);
   const { usage } = task;
   const took = elapsed(task, now);
   const spent = (kind: "queue" | "person") =>
@@ -53,8 +55,10 @@ export function Step({ goal, task, tree, now, select }: Steps & { goal: Goal; ta
           {title} <span class="muted">{detail}</span>
         </h2>
         <Badge state={task.state} />
+        {task.started_at && <button onClick={() => setForks(true)}>Fork</button>}
         <IconButton name="close" label="Close the step" onClick={() => select(undefined)} />
       </div>
+      {forks && <Fork goal={goal} task={task} onClose={() => setForks(false)} />}
       {task.note && (
         <p class="note warn">
           <Sentence text={task.note} />

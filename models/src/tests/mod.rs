@@ -4,6 +4,7 @@ mod compatible;
 mod conversation;
 mod embeddings;
 mod errors;
+mod fuzz;
 mod images;
 mod mock;
 mod native;

@@ -81,3 +81,22 @@ async fn a_config_error_points_at_its_line_and_suggests_the_nearest_name() {
         }
     }
 }
+
+#[tokio::test]
+async fn an_example_overwrites_nothing() {
+    let project = Project::empty();
+    project.write("README.md", "Mine");
+    let init = project.run(&["init", "--example", "inbox"]).await;
+    assert_has(&init.stderr, &["README.md already exists"]);
+    assert_eq!((init.code, std::fs::read_dir(project.path("")).unwrap().count()), (Some(2), 1));
+}
+
+#[tokio::test]
+async fn bash_completes_commands_and_the_schema_is_json() {
+    let project = Project::empty();
+    project.write("completions", project.run(&["completions", "bash"]).await.success().stdout);
+    let script = ". ./completions; COMP_WORDS=(muster repl); COMP_CWORD=1; _muster muster repl muster; echo $COMPREPLY";
+    let completed = project.spawn(project.command(&Host::LOCAL, "bash", &["-c", script])).finish().await;
+    assert_eq!(completed.success().stdout, "replay\n");
+    assert_eq!(project.run(&["schema"]).await.success().json()["title"], "muster.toml");
+}

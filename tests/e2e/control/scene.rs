@@ -130,7 +130,7 @@ impl Scene {
         let tables =
             TOOLS.map(|(name, keys)| format!("[tools.{name}]\nhttp = {{ url = '${{TOOLS_URL}}/{name}' }}\n{keys}\n"));
         let project = Project::new(&format!(
-            "{PROJECT}{}{more}\n[access.finance]\nmembers = ['finance']\nroles = ['approve']",
+            "access.finance = {{ members = ['finance'], roles = ['submit', 'approve'] }}\n{PROJECT}{}{more}\n",
             tables.concat()
         ))
         .with_model(&model)

@@ -115,7 +115,7 @@ impl Nats {
                 match stream.get_first_raw_message_by_subject(">", next).await {
                     Ok(message) => {
                         next = message.sequence + 1;
-                        stored.push((message.subject.to_string(), message.payload.to_vec()));
+                        stored.push((message.subject.to_string(), expanded(&message.payload)));
                     }
                     Err(error)
                         if error.kind() == async_nats::jetstream::stream::RawMessageErrorKind::NoMessageFound =>
@@ -127,5 +127,12 @@ impl Nats {
             }
         }
         stored
+    }
+}
+
+fn expanded(payload: &[u8]) -> Vec<u8> {
+    match payload.strip_prefix(b"MSTZ\x01") {
+        Some(compressed) => [b"MSTR\x01", &zstd::decode_all(compressed).unwrap()[..]].concat(),
+        None => payload.to_vec(),
     }
 }

@@ -11,7 +11,7 @@ use std::process::Command;
 
 use crate::harness::*;
 use python::PACKAGE;
-pub(crate) use python::python;
+pub(crate) use python::{INTERPRETER, python};
 
 /// Makes the tests `NAME::rust` and `NAME::python` of each function.
 macro_rules! conformance {

@@ -10,7 +10,7 @@ use crate::harness::packages::{installed, run};
 
 pub(super) const PACKAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/sdk/python");
 
-static INTERPRETER: LazyLock<PathBuf> = LazyLock::new(install);
+pub(crate) static INTERPRETER: LazyLock<PathBuf> = LazyLock::new(install);
 
 /// `python SCRIPT` in the project's folder.
 pub(crate) fn python(project: &Project, script: &str) -> Command {

@@ -36,6 +36,8 @@ const ROUTES: &str = "
     GET /v1/goals/{id}/tasks/{task}/prompt viewer submitter approver
     GET /v1/goals/{id}/files/{name} viewer submitter approver
     GET /v1/goals/{id}/export viewer submitter approver
+    POST /v1/goals/{id}/forks submitter
+    POST /v1/triggers/{name} submitter
     POST /v1/files submitter
     POST /v1/imports
     GET /v1/memories
@@ -63,7 +65,11 @@ async fn each_route_refuses_a_missing_token_a_lesser_role_and_another_origin() {
             let rule = rules.into_iter().find(|rule| rule.starts_with(&[&method, path])).expect(path);
             let url = path.replace("{id}", "g").replace("{task}", "1").replace(['{', '}'], "");
             let url = if path == "/v1/files" { format!("{url}?name=a") } else { url };
-            let body = if path == "/v1/goals" { json!({"id": "g", "input": "g look"}) } else { json!({}) };
+            let body = match path.as_str() {
+                "/v1/goals" => json!({"id": "g", "input": "g look"}),
+                "/v1/goals/{id}/forks" => json!({"at": 1}),
+                _ => json!({}),
+            };
             let request = |token| holding_token(api, token).request(method.parse().unwrap(), &url).json(&body);
 
             let bare = api.client.request(method.parse().unwrap(), format!("{}{url}", api.url));

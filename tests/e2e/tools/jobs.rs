@@ -98,3 +98,18 @@ async fn a_sleep_needs_no_worker_and_ends_after_a_crash() {
     assert!(cluster.api.output(&id).await.starts_with("It is now "));
     assert!(started.elapsed() >= Duration::from_secs(3));
 }
+
+#[tokio::test]
+async fn cancelling_a_goal_calls_its_jobs_cancel_tool() {
+    let (model, tools) = (model(), ToolServer::start(|_| ToolReply::text(json!({"id": "j7", "state": "busy"}))));
+    let stop = "[tools.stop]\nhttp = { url = \"${TOOLS_URL}/stop\" }\neffect = \"idempotent\"";
+    let project = PROJECT.replace("job = { poll", "job = { cancel = \"stop\", poll") + stop;
+    let cluster = Cluster::start(Project::new(&project).with_model(&model).with_tools(&tools)).await;
+    let id = cluster.api.submit(json!({"input": ["export", {}]})).await;
+    tools.wait_for("status", 1).await;
+
+    cluster.api.cancel(&id).await;
+
+    assert_eq!(cluster.api.ended(&id).await.status, Status::Cancelled);
+    assert_eq!(tools.calls_to("stop").iter().map(|call| &call.arguments["id"]).collect::<Vec<_>>(), ["j7"]);
+}

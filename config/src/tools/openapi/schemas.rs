@@ -174,6 +174,11 @@ fn is_flat(value: &Value) -> bool {
 
 /// Turns what is particular to OpenAPI 3.0 into JSON Schema.
 fn modernise(original: &Value, mut schema: Map<String, Value>) -> Value {
+    for bound in ["minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"] {
+        let quoted = original[bound].as_str().and_then(|text| text.parse::<serde_json::Number>().ok());
+        let usable = quoted.filter(|limit| bound.ends_with("imum") || limit.is_u64());
+        schema.extend(usable.map(|limit| (bound.to_owned(), limit.into())));
+    }
     for (flag, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
         if original[flag] == true
             && let Some(limit) = schema.shift_remove(bound)

@@ -2,6 +2,8 @@ use std::path::Path;
 use std::time::Instant;
 
 use muster_proto::EffectClass::{Idempotent, Read, Write};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use crate::{Config, ConfigError, ToolKind};
@@ -97,6 +99,18 @@ fn a_recursive_schema_of_version_3_0_checks_what_it_means() {
 }
 
 #[test]
+fn a_bound_in_quotes_still_holds() {
+    let config = import(&PETS.replace("maximum: 99", "maximum: '99'"), "").unwrap();
+    let fits = |kilos| {
+        config.definitions.tools["t.pets_add"]
+            .parameters
+            .check(&json!({"body": {"name": "Bo", "kilos": kilos}}))
+            .is_ok()
+    };
+    assert_eq!([99, 100].map(fits), [true, false]);
+}
+
+#[test]
 fn a_vast_or_deep_schema_is_left_open_at_its_far_end() {
     let link = |number: usize| json!({"$ref": format!("#/components/schemas/S{}", number % 5000)});
     let schema =
@@ -154,5 +168,40 @@ fn public_documents_import() {
             path.display(),
             stored.len()
         );
+    }
+}
+
+fn pointers(value: &Value, here: &str) -> Vec<String> {
+    let children: Vec<(String, &Value)> = match value {
+        Value::Object(fields) => fields.iter().map(|(name, field)| (name.replace('/', "~1"), field)).collect(),
+        Value::Array(items) => items.iter().enumerate().map(|(index, item)| (index.to_string(), item)).collect(),
+        _ => Vec::new(),
+    };
+    children
+        .into_iter()
+        .flat_map(|(name, child)| pointers(child, &format!("{here}/{name}")))
+        .chain([here.to_owned()])
+        .collect()
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_scrambled_document_gives_tools_that_check_arguments_or_an_error_with_its_place(
+        changes in prop::collection::vec((any::<prop::sample::Index>(), any::<prop::sample::Index>(), 0..8_usize), 1..5),
+    ) {
+        let mut document = super::yaml::parse(PETS).unwrap();
+        for (to, from, how) in changes {
+            let places = pointers(&document, "");
+            let from = from.get(&places);
+            let odd = [json!({"$ref": format!("#{from}")}), json!(null), json!(-1), json!("{é"), json!([]), json!({})];
+            let value = odd.get(how).unwrap_or(document.pointer(from).unwrap()).clone();
+            *document.pointer_mut(to.get::<String>(&places)).unwrap() = value;
+        }
+        match import(&document.to_string(), "") {
+            Ok(config) => prop_assert!(config.definitions.tools.values().all(|tool| tool.parameters.check(&json!(1)).is_err())),
+            Err(error) => prop_assert!(error.place.is_some()),
+        }
     }
 }

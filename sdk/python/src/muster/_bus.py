@@ -80,7 +80,10 @@ class Bus:
         security = nats_security()
         try:
             await self._client.connect(
-                [f"{'tls' if 'tls' in security else server.scheme}://{server.netloc.rpartition('@')[2]}" for server in servers],
+                [
+                    f"{'tls' if 'tls' in security else server.scheme}://{server.netloc.rpartition('@')[2]}"
+                    for server in servers
+                ],
                 user=unquote(user) if password else None,
                 password=unquote(password) if password else None,
                 token=unquote(user) if user and not password else None,
@@ -169,7 +172,11 @@ class Bus:
             return answer.data
         size, _, inbox = answer.headers[_PARCEL].partition(" ")
         # The sender names the subject, so it must not be able to aim our rights at any but a parcel's.
-        if not size.isdecimal() or int(size) > _LARGEST_PARCEL_BYTES or not inbox.startswith(f"{self._namespace}.parcels."):
+        if (
+            not size.isdecimal()
+            or int(size) > _LARGEST_PARCEL_BYTES
+            or not inbox.startswith(f"{self._namespace}.parcels.")
+        ):
             return b""
         payload = bytearray()
         while len(payload) < int(size):

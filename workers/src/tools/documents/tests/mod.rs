@@ -1,3 +1,4 @@
+mod fuzz;
 mod pdf;
 
 use std::fs;

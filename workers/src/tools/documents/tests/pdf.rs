@@ -7,7 +7,7 @@ const WORDS: &str = "BT /F 10 Tf 50 700 Td [(W) 80 (arr) -20 (anty) -300 (lasts)
     0 -12 Td (ca) Tj 10 0 Td (des) Tj 20 0 Td (here) Tj ET";
 
 /// A page for each list of operators. `/Form` draws `form`, and `/Scan` an image.
-fn document(pages: &[&str], form: &str) -> Document {
+pub(super) fn document(pages: &[&str], form: &str) -> Document {
     let mut document = Document::with_version("1.5");
     let tree = document.new_object_id();
     let form = document.add_object(Stream::new(dictionary! {"Subtype" => "Form"}, form.into()));
@@ -31,7 +31,7 @@ fn document(pages: &[&str], form: &str) -> Document {
     document
 }
 
-fn saved(mut document: Document) -> Vec<u8> {
+pub(super) fn saved(mut document: Document) -> Vec<u8> {
     let mut bytes = Vec::new();
     document.save_to(&mut bytes).unwrap();
     bytes

@@ -1,11 +1,18 @@
 //! The command line. `docs/cli.md` describes it, and a test keeps the two in step.
 
+mod goals;
+mod servers;
+mod values;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
-use muster_proto::api::Limits;
 use serde_json::Value;
+
+pub(crate) use goals::*;
+pub(crate) use servers::*;
+use values::duration;
 
 pub(crate) const DEFAULT_NAMESPACE: &str = "muster";
 pub(crate) const DEFAULT_SLOTS: u32 = 256;
@@ -60,7 +67,7 @@ pub(crate) struct Options {
     /// With no project file: the address of a server that speaks Chat Completions
     #[arg(long, global = true, env = "MUSTER_BASE_URL", hide_env_values = true, value_name = "URL")]
     pub(crate) base_url: Option<String>,
-    /// With no project file: the model to use
+    /// With no project file: the model to use. For `fork`: another of the project's models
     #[arg(long, global = true, env = "MUSTER_MODEL", value_name = "NAME")]
     pub(crate) model: Option<String>,
     /// Print JSON on stdout, and ask nothing
@@ -111,7 +118,11 @@ pub(crate) enum Command {
     /// Add up support-ticket exports on two workers, with no key or set-up
     Demo(crate::demo::DemoArgs),
     /// Write a small project that works
-    Init,
+    Init {
+        /// Write this worked example instead
+        #[arg(long, value_name = "NAME", value_parser = crate::examples::names())]
+        example: Option<String>,
+    },
     /// Check the project, and say what it means
     Check,
     /// Run a goal, and print its answer
@@ -228,6 +239,12 @@ pub(crate) enum Command {
         #[arg(long)]
         wait: bool,
     },
+    /// Start a new goal from one of a goal's steps, with a change
+    Fork(ForkArgs),
+    /// Run exported goals against today's project, and show where they first differ
+    Replay(ReplayArgs),
+    /// Serve the project's agents as MCP tools, on stdin and stdout
+    Mcp,
     /// Print a whole goal as JSON
     Export {
         /// The goal
@@ -264,39 +281,19 @@ pub(crate) enum Command {
         #[arg(long)]
         all_pools: bool,
     },
-}
-
-#[derive(Args)]
-pub(crate) struct DoctorArgs {
-    /// Check this machine as a worker of this pool, and not as a coordinator; may be repeated
-    #[arg(long = "pool", env = "MUSTER_POOL", value_delimiter = ',', value_name = "NAME")]
-    pub(crate) pools: Vec<String>,
-    /// Each NATS server's monitoring address, which alone shows fsync and disk space; may be repeated
-    #[arg(long = "nats-monitor", env = "MUSTER_NATS_MONITOR", value_delimiter = ',', value_name = "URL")]
-    pub(crate) monitors: Vec<muster_config::Url>,
+    /// Print the JSON Schema of muster.toml, for editors
+    Schema,
+    /// Print a shell's completions
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Subcommand)]
 pub(crate) enum ToolsCommand {
     /// Call one tool, under the same checks, guards and approval as for an agent
     Call(CallArgs),
-}
-
-#[derive(Args)]
-pub(crate) struct CallArgs {
-    /// The tool
-    pub(crate) tool: String,
-    /// A JSON object, or - for stdin
-    #[arg(default_value = "{}")]
-    pub(crate) arguments: String,
-    /// Call it as this agent, whose list of tools and guards then apply
-    #[arg(long, value_name = "NAME")]
-    pub(crate) agent: Option<String>,
-    /// Attach a file; may be repeated
-    #[arg(long = "file", value_name = "PATH")]
-    pub(crate) files: Vec<PathBuf>,
-    #[command(flatten)]
-    pub(crate) out: OutArgs,
 }
 
 impl Command {
@@ -313,160 +310,6 @@ impl Command {
             _ => ("muster", "warn"),
         }
     }
-}
-
-#[derive(Args)]
-pub(crate) struct CoordinatorArgs {
-    /// The address of the HTTP API; port 0 takes a free one
-    #[arg(long, env = "MUSTER_LISTEN", default_value = "127.0.0.1:7420", value_name = "HOST:PORT")]
-    pub(crate) listen: String,
-    /// With this many goals running here, new ones get 429
-    #[arg(long, env = "MUSTER_MAX_OPEN_GOALS", default_value_t = DEFAULT_OPEN_GOALS, value_name = "N", value_parser = positive())]
-    pub(crate) max_open_goals: u32,
-}
-
-#[derive(Args)]
-pub(crate) struct WorkerArgs {
-    /// Serve only this pool; may be repeated [default: all]
-    #[arg(long = "pool", env = "MUSTER_POOL", value_delimiter = ',', value_name = "NAME")]
-    pub(crate) pools: Vec<String>,
-    /// How many tasks run at once
-    #[arg(long, env = "MUSTER_SLOTS", default_value_t = DEFAULT_SLOTS, value_name = "N", value_parser = positive())]
-    pub(crate) slots: u32,
-    /// Answer /healthz and /readyz for the worker at this address
-    #[arg(long, env = "MUSTER_HEALTH_LISTEN", value_name = "HOST:PORT")]
-    pub(crate) health_listen: Option<String>,
-}
-
-#[derive(Args)]
-pub(crate) struct DrainArgs {
-    /// How long running work gets to finish after SIGTERM
-    #[arg(long, env = "MUSTER_DRAIN_TIMEOUT", default_value = "30s", value_name = "TIME", value_parser = duration)]
-    pub(crate) drain_timeout: Duration,
-}
-
-#[derive(Args)]
-pub(crate) struct GoalArgs {
-    /// What you want done, or - for stdin
-    pub(crate) goal: String,
-    /// An id of your own; the same id again is the same goal
-    #[arg(long)]
-    pub(crate) id: Option<String>,
-    #[command(flatten)]
-    pub(crate) start: StartArgs,
-}
-
-#[derive(Args, Clone, Default)]
-pub(crate) struct StartArgs {
-    /// The agent to start with [default: coordinator, or the only one]
-    #[arg(long, value_name = "NAME")]
-    pub(crate) agent: Option<String>,
-    /// The end user whom the goal is for, and whose memories its agents use
-    #[arg(long, value_name = "NAME")]
-    pub(crate) user: Option<String>,
-    /// Text for a variable in the agents' instructions; may be repeated
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = variable)]
-    pub(crate) variables: Vec<(String, String)>,
-    /// A rule in plain words for every agent; may be repeated
-    #[arg(long = "constraint", value_name = "TEXT")]
-    pub(crate) constraints: Vec<String>,
-    #[command(flatten)]
-    pub(crate) extras: Extras,
-}
-
-#[derive(Args, Clone, Default)]
-pub(crate) struct Extras {
-    /// Attach a file; may be repeated
-    #[arg(long = "file", value_name = "PATH")]
-    pub(crate) files: Vec<PathBuf>,
-    /// The most model turns, for the whole goal
-    #[arg(long, value_name = "N")]
-    max_turns: Option<u64>,
-    /// The most tokens, for the whole goal
-    #[arg(long, value_name = "N")]
-    max_tokens: Option<u64>,
-    /// The most US dollars, for the whole goal
-    #[arg(long, value_name = "USD", value_parser = dollars)]
-    max_cost: Option<f64>,
-    /// The most time, not counting waits for a person
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    max_time: Option<Duration>,
-}
-
-impl Extras {
-    pub(crate) fn limits(&self) -> Option<Limits> {
-        let time = self.max_time.map(|time| humantime::format_duration(time).to_string());
-        let limits = Limits { turns: self.max_turns, tokens: self.max_tokens, cost_usd: self.max_cost, time };
-        Some(limits).filter(|limits| *limits != Limits::default())
-    }
-}
-
-#[derive(Args)]
-pub(crate) struct OutArgs {
-    /// Save the files that the goal produced in this folder
-    #[arg(long, value_name = "DIR")]
-    pub(crate) out: Option<PathBuf>,
-}
-
-#[derive(Args)]
-pub(crate) struct ListenArgs {
-    /// The address of the HTTP API [default: a free loopback port]
-    #[arg(long, env = "MUSTER_LISTEN", value_name = "HOST:PORT")]
-    pub(crate) listen: Option<String>,
-}
-
-#[derive(Args)]
-pub(crate) struct FollowArgs {
-    /// Follow the goal to its next stop, even if a server runs it
-    #[arg(long)]
-    pub(crate) wait: bool,
-    #[command(flatten)]
-    pub(crate) out: OutArgs,
-}
-
-#[derive(Args)]
-pub(crate) struct RequestArgs {
-    /// The goal
-    pub(crate) id: String,
-    /// The request, such as r1
-    pub(crate) request: String,
-    #[command(flatten)]
-    pub(crate) follow: FollowArgs,
-}
-
-#[derive(Args)]
-pub(crate) struct ListArgs {
-    /// Only goals with this status
-    #[arg(long, value_parser = ["running", "waiting", "completed", "stopped", "failed", "cancelled"])]
-    pub(crate) status: Option<String>,
-    /// Only goals that start with this agent
-    #[arg(long, value_name = "NAME")]
-    pub(crate) agent: Option<String>,
-    /// The most goals to list
-    #[arg(long, default_value_t = 50, value_name = "N", value_parser = positive())]
-    pub(crate) limit: u32,
-}
-
-/// JSON would turn `inf` and `nan` into no limit at all.
-fn dollars(text: &str) -> Result<f64, &'static str> {
-    let usd = text.parse().ok().filter(|usd: &f64| usd.is_finite() && *usd >= 0.0);
-    usd.ok_or("give a number of US dollars, such as 0.50")
-}
-
-fn variable(text: &str) -> Result<(String, String), &'static str> {
-    let parts = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    parts.map(|(name, value)| (name.to_owned(), value.to_owned())).ok_or("give a name and its value, such as city=Oslo")
-}
-
-fn positive() -> clap::builder::RangedI64ValueParser<u32> {
-    clap::value_parser!(u32).range(1..)
-}
-
-fn duration(text: &str) -> Result<Duration, &'static str> {
-    const CENTURY: Duration = Duration::from_secs(100 * 31_557_600);
-    // To the parser "5M" is months, which hardly anyone means.
-    let parsed = humantime::parse_duration(text).ok().filter(|time| *time <= CENTURY && !text.contains('M'));
-    parsed.ok_or("give a duration with its unit, such as 90s, 5m or 2h")
 }
 
 #[cfg(test)]
