@@ -47,11 +47,20 @@ fn start(cli: Cli) -> anyhow::Result<Exit> {
     // The other cores are for nats-server and for tools, which mostly share the machine.
     let threads = (std::thread::available_parallelism().map_or(1, NonZero::get) / 2).max(1);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    runtime.spawn(give_back_memory());
     let exit = runtime.block_on(commands::dispatch(cli));
     telemetry.shutdown();
     // A read of stdin may never return.
     runtime.shutdown_background();
     exit
+}
+
+/// The allocator does this only as it allocates, so a process that falls idle would keep its peak.
+async fn give_back_memory() {
+    loop {
+        tokio::time::sleep(std::time::Duration::from_secs(5)).await;
+        mimalloc::collect(true);
+    }
 }
 
 /// Each open goal can hold a connection or two, and the usual soft limit is 1024.

@@ -90,6 +90,9 @@ price = { input = 1, output = 1 }
 [agents.around]
 [tools.file_report]
 command = ["true"]
+[tools.run_tests]
+command = ["true"]
+effect = "read"
 [tools.files]
 files = {}
 [tools.refund]
