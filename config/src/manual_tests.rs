@@ -49,7 +49,8 @@ fn all_that_is_shown_loads_and_the_schema_and_the_manual_have_exactly_the_keys_t
     let schema = Schema::try_from(serde_json::from_str::<Value>(JSON_SCHEMA).unwrap()).unwrap();
     let folder = tempfile::tempdir().unwrap();
     let issues = r#"{"get": {"operationId": "issues/list"}, "post": {"operationId": "issues/create"}}"#;
-    let document = format!(r#"{{"openapi": "3.1.0", "servers": [{{"url": "https://example.com"}}], "paths": {{"/": {issues}}}}}"#);
+    let document =
+        format!(r#"{{"openapi": "3.1.0", "servers": [{{"url": "https://example.com"}}], "paths": {{"/": {issues}}}}}"#);
     fs::create_dir(folder.path().join("api")).unwrap();
     fs::write(folder.path().join("api/github.json"), document).unwrap();
     let load = |text: &str| crate::project::read(text, &folder.path().join("muster.toml"), &|_| None);
