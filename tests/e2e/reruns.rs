@@ -105,6 +105,29 @@ async fn a_fork_before_a_payment_asks_again_whatever_was_approved_or_needs_no_ap
     assert!(api.post("/v1/goals/lamp/forks", json!({"at": 99})).await.problem(422).contains("99"));
 }
 
+#[tokio::test]
+async fn a_fork_of_a_workflow_keeps_what_ran_beside_its_step_and_redoes_what_came_after() {
+    let (model, tools) = world(50);
+    let steps = r#"
+        [agents.fixed]
+        steps = [
+            { id = "price", tool = "price" },
+            { id = "beside", tool = "pay", args = { usd = 1 } },
+            { id = "after", tool = "pay", args = { usd = "{{ int(steps.price) }}" } },
+        ]"#;
+    let project = Project::new(&[PROJECT, steps].concat()).with_model(&model).with_tools(&tools);
+    let Cluster { api, .. } = &Cluster::start(project).await;
+    assert_eq!(api.run(json!({"id": "lamp", "agent": "fixed", "input": "."})).await.status, Status::Completed);
+
+    let changes = json!({"id": "cheap", "at": step(api, "price").await, "result": "20"});
+    api.post("/v1/goals/lamp/forks", changes).await.bytes();
+
+    let asked: Vec<_> = api.wait("cheap").await.requests.into_iter().map(|request| request.arguments).collect();
+    assert_eq!(asked, [Some(json!({"usd": 20}))]);
+    let beside = api.task_when("cheap", |task| task.label == "beside").await;
+    assert_eq!((beside.state, &*beside.input, tools.calls_to("pay").len()), (TaskState::Done, r#"{"usd":1}"#, 2));
+}
+
 /// A project that has only the export of a purchase.
 async fn recorded(model: &MockModel, tools: &ToolServer) -> Project {
     let project = Project::new(PROJECT).with_model(model).with_tools(tools);

@@ -125,8 +125,10 @@ impl Stepper<'_> {
         order: &ForkOrder,
     ) -> Result<(), Refusal> {
         let (at, open): (_, Vec<NodeId>) = (order.changes.at, self.goal.open_nodes().collect());
+        // A step that still waits for others may get other input in the fork.
+        let is_beside = |id: NodeId| id != at && self.goal.node(id).blockers == 0;
         let carried: BTreeSet<_> =
-            open.iter().copied().filter(|&id| id != at && has_acted(original.node(id))).collect();
+            open.iter().copied().filter(|&id| is_beside(id) && has_acted(original.node(id))).collect();
         if let Some(id) = carried.iter().find(|&&id| original.node(id).outcome.is_none()) {
             return Err(Refusal::Conflict(format!("The call {id} was under way at that step, and has no result yet.")));
         }
@@ -151,6 +153,7 @@ impl Stepper<'_> {
         }
         for event in later {
             match event {
+                Kind::Started(started) if carried.contains(&started.node) => self.emit(event.clone()),
                 Kind::Changed(changed) if carried.contains(&changed.node) => self.emit(event.clone()),
                 Kind::Finished(finished) if carried.contains(&finished.node) => self.emit(event.clone()),
                 _ => {}
