@@ -160,6 +160,24 @@ async fn a_replay_passes_an_unchanged_project_and_shows_where_a_changed_one_diff
 }
 
 #[tokio::test]
+async fn a_replay_does_not_blame_the_project_for_what_it_leaves_out() {
+    let (failures, tools) = (std::sync::atomic::AtomicUsize::new(0), ToolServer::start(|_| ToolReply::text("")));
+    // The broken reply is charged in full, which leaves too little for another.
+    let model = MockModel::start(move |_| match failures.fetch_add(1, std::sync::atomic::Ordering::Relaxed) {
+        0 => Reply::text("Half").cut(),
+        _ => Reply::text("Whole"),
+    });
+    let cluster = Cluster::start(Project::new(PROJECT).with_model(&model).with_tools(&tools)).await;
+    let goal = cluster.api.run(json!({"input": "Go", "limits": {"tokens": 4000}})).await;
+    assert_eq!(goal.stop_reason, Some(StopReason::TokenLimit));
+    cluster.project.write("goal.json", cluster.run(&["export", &goal.id]).await.success().stdout);
+
+    let replay = cluster.run(&["replay", "goal.json"]).await;
+
+    assert!(replay.code == Some(1) && replay.stdout.contains("even under its own project"), "{replay:#?}");
+}
+
+#[tokio::test]
 async fn with_a_live_model_tools_stay_recorded_and_expectations_decide() {
     let (model, tools) = world(80);
     let project = recorded(&model, &tools).await;

@@ -200,7 +200,11 @@ impl Replay {
         if let Some((old, step)) = missed {
             self.remark(old, "which steps are taken", &step, NOTHING);
         }
-        if let Some(unreached) = self.recording.endings.get(self.runs_ended).map(ending) {
+        // A job does not keep a goal from stopping at a limit, but here it is a call that is still under way.
+        let is_reached = |ended: &Ended| self.goal.paused.as_ref().is_some_and(|paused| paused.reason == ended.reason);
+        let mut unreached = self.recording.endings.iter().skip(self.runs_ended).peekable();
+        unreached.next_if(|ended| is_reached(ended));
+        if let Some(unreached) = unreached.next().map(ending) {
             self.remark(ROOT, "how the goal ends", &unreached, "It waits for something that was not recorded.");
             self.is_cut_short = true;
         }

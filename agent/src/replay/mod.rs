@@ -113,6 +113,13 @@ impl Replay {
         None
     }
 
+    /// Whether the goal's own definitions give the same difference, which then comes from what a replay leaves out.
+    pub fn differs_regardless(&self, entries: &[Entry]) -> bool {
+        let (id, own) = (self.recording.goal.id(), &*self.recording.given);
+        let control = self.difference.as_ref().and_then(|_| Self::new(id, own.clone(), entries, own, false).ok());
+        control.is_some_and(|mut control| control.next_turn().is_none() && control.difference == self.difference)
+    }
+
     pub fn decide(&mut self, key: AttemptKey, decision: Decision) {
         self.report(key, Finding::Decision(decision));
     }

@@ -23,6 +23,8 @@ pub(super) struct Recorded {
 pub(super) struct Recording {
     /// As it was at the end.
     pub(super) goal: Goal,
+    /// What it started with.
+    pub(super) given: Arc<Definitions>,
     pub(super) results: BTreeMap<NodeId, Recorded>,
     /// Each turn's prompt, without the messages that its agent's last one began with, and how many those are.
     pub(super) prompts: BTreeMap<NodeId, (usize, Prompt)>,
@@ -41,7 +43,8 @@ impl Recording {
         let definitions = Arc::new(definitions);
         Goal::replay(id.to_owned(), definitions.clone(), entries).map_err(|fault| fault.to_string())?;
         let mut recording = Self {
-            goal: Goal::empty(id.to_owned(), definitions),
+            goal: Goal::empty(id.to_owned(), definitions.clone()),
+            given: definitions,
             results: BTreeMap::new(),
             prompts: BTreeMap::new(),
             answers: BTreeMap::new(),

@@ -11,6 +11,7 @@ mod journals;
 mod plans;
 mod prompts;
 mod random;
+mod reruns;
 mod rules;
 mod scale;
 mod workflows;

@@ -76,6 +76,8 @@ static DEFINITIONS: LazyLock<Arc<Definitions>> = LazyLock::new(|| definitions(PR
 pub(super) struct Chaos {
     pub(super) sim: Sim,
     pub(super) rng: TestRng,
+    /// No attempt fails, waits or changes files.
+    pub(super) is_calm: bool,
     /// Attempts that were once granted, whose holders may still report.
     granted: Vec<AttemptKey>,
     checked_entries: usize,
@@ -91,7 +93,7 @@ impl Chaos {
             [json!({}), json!({"turns": 6}), json!({"tokens": 9000}), json!({"cost_usd": 0.03}), json!({"time": "9s"})];
         let sim = Sim::with(DEFINITIONS.clone(), GOAL, limits[rng.random_range(0..limits.len())].clone());
         let (granted, permitted_writes) = Default::default();
-        Self { sim, rng, granted, checked_entries: 0, permitted_writes, endings: 0, cancelled: false }
+        Self { sim, rng, is_calm: false, granted, checked_entries: 0, permitted_writes, endings: 0, cancelled: false }
     }
 
     fn pick<T: Clone>(&mut self, choices: &[T]) -> Option<T> {
@@ -137,7 +139,7 @@ impl Chaos {
 
     fn finding(&mut self, key: AttemptKey) -> Finding {
         use FailureKind::*;
-        if self.rng.random_bool(0.15) {
+        if !self.is_calm && self.rng.random_bool(0.15) {
             return fault(self.any(&[Permanent, Unavailable, Unreachable, Uncertain, Uncertain, Overflow]));
         }
         if self.sim.goal.node(key.node).kind == NodeKind::Turn {
@@ -149,6 +151,9 @@ impl Chaos {
         let other = self.any(&["deny", "ask", "stop", "rewrite", "context", "nonsense"]);
         let action = self.any(&["allow", "allow", "allow", other]);
         let text = json!({"action": action, "text": "Because.", "done": self.rng.random_bool(0.8)}).to_string();
+        if self.is_calm {
+            return output(&text);
+        }
         let question = self.any(&["", "Sure?"]).to_owned();
         let pending = self.rng.random_bool(0.15).then(|| Pending { state: "s".into(), question, ..Pending::default() });
         let edits = Vec::from_iter(self.rng.random_bool(0.2).then(|| self.edit()));
@@ -306,9 +311,9 @@ fn unfinished(goal: &Goal) -> Vec<(u32, String, TaskState)> {
 
 /// `SEEDS` asks for a longer search.
 pub(super) fn for_seeds(usual: u64, test: impl Fn(u64) + std::panic::RefUnwindSafe) {
-    for seed in 0..std::env::var("SEEDS").map_or(usual, |count| count.parse().unwrap()) {
-        assert!(std::panic::catch_unwind(|| test(seed)).is_ok(), "seed {seed} failed");
-    }
+    let seeds = 0..std::env::var("SEEDS").map_or(usual, |count| count.parse().unwrap());
+    let failed: Vec<_> = seeds.filter(|&seed| std::panic::catch_unwind(|| test(seed)).is_err()).collect();
+    assert!(failed.is_empty(), "these seeds failed: {failed:?}");
 }
 
 #[test]

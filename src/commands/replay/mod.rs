@@ -109,6 +109,14 @@ async fn run(
     while let Some(((key, prompt), executor)) = replay.next_turn().zip(executor) {
         replay.decide(key, ask(executor, with_images(prompt, &export)).await?);
     }
+    if let Some(Difference { task, what, .. }) = &replay.difference {
+        let is_left_out = executor.is_none() && replay.differs_regardless(&export.entries);
+        ensure!(
+            !is_left_out,
+            "Nothing differs before task {task}. From there it cannot be replayed even under its own project, as {what} \
+             depended on failed attempts, a job or timing. Record another goal"
+        );
+    }
     let facts = replay.facts();
     let fault = |expectation: &Expression| match Facts::new(&facts).holds(expectation) {
         Ok(holds) => (!holds).then(|| expectation.source().to_owned()),
