@@ -11,6 +11,7 @@ use crate::{StoreError, Stored};
 
 const PLAIN: &[u8] = b"MSTR";
 const COMPRESSED: &[u8] = b"MSTZ";
+const HEADER_BYTES: usize = PLAIN.len() + 1;
 const SHORTEST_COMPRESSED_BYTES: usize = 2 << 10;
 /// The quickest that also codes bytes by their frequency.
 const LEVEL: i32 = 1;
@@ -20,13 +21,18 @@ thread_local! {
 }
 
 pub(crate) fn seal(message: &impl Message) -> Bytes {
-    let plain = message.encode_to_vec();
-    let compress = || COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(&plain).ok());
-    match (plain.len() >= SHORTEST_COMPRESSED_BYTES).then(compress).flatten().filter(|short| short.len() < plain.len())
+    let length = message.encoded_len();
+    let mut plain = Vec::with_capacity(HEADER_BYTES + length);
+    plain.extend_from_slice(PLAIN);
+    plain.push(FORMAT_VERSION);
+    message.encode(&mut plain).expect("a vector grows as needed");
+    if length >= SHORTEST_COMPRESSED_BYTES
+        && let Ok(short) = COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(&plain[HEADER_BYTES..]))
+        && short.len() < length
     {
-        Some(short) => [COMPRESSED, &[FORMAT_VERSION], &short].concat().into(),
-        None => [PLAIN, &[FORMAT_VERSION], &plain].concat().into(),
+        return [COMPRESSED, &[FORMAT_VERSION], &short].concat().into();
     }
+    plain.into()
 }
 
 /// Gives nothing for a message that Muster did not write.
