@@ -44,6 +44,24 @@ fn workflow(steps: &str) -> Workflow {
 }
 
 #[test]
+fn each_example_on_these_pages_is_a_whole_project() {
+    let pages = [
+        CONFIG_PAGE,
+        include_str!("../../docs/tools.md"),
+        include_str!("../../docs/jobs.md"),
+        include_str!("../../docs/models.md"),
+        include_str!("../../docs/context.md"),
+        include_str!("../../docs/memory.md"),
+    ];
+    for page in pages {
+        assert!(!examples(page).is_empty());
+        for example in examples(page) {
+            load(example);
+        }
+    }
+}
+
+#[test]
 fn explains_a_project() {
     let expected = "\
 Models
