@@ -64,3 +64,8 @@ pub fn origin(url: &Url) -> String {
 pub(crate) fn path(node: Node<'_>) -> Result<PathBuf> {
     Ok(node.source.root.join(expanded(node)?).components().collect())
 }
+
+/// The value of a `trust` key.
+pub(crate) fn is_untrusted(node: Node<'_>) -> Result<bool> {
+    node.choice(&[("trusted", false), ("untrusted", true)])
+}

@@ -32,12 +32,6 @@ pub(crate) struct Card {
     pub(crate) lasting: bool,
 }
 
-impl Card {
-    pub(crate) fn mcp_token(&self) -> String {
-        mcp_token(&self.token)
-    }
-}
-
 /// The token with lesser rights that goes with the one on a card.
 pub(crate) fn mcp_token(card_token: &str) -> String {
     muster_bus::sha256(card_token.as_bytes())

@@ -156,7 +156,7 @@ impl Host {
                 lasting: plan.purpose == Purpose::Service,
             };
             tokens.push((Gate::ADMIN.to_owned(), card.token.clone()));
-            tokens.push((Gate::MCP.to_owned(), card.mcp_token()));
+            tokens.push((Gate::MCP.to_owned(), mcp_token(&card.token)));
             let gate = Gate::new(config.access.clone(), tokens);
             let settings =
                 http::Settings { gate, trace_url: config.trace_url.clone(), public_url: config.callbacks.clone() };

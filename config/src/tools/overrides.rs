@@ -30,7 +30,7 @@ pub(super) fn read(table: &Table<'_>) -> Result<Overrides> {
         approvers: table.optional("approvers", access::members)?,
         exclude_submitter: table.optional("exclude_submitter", Node::boolean)?,
         retries: table.optional("retries", |node| node.count(0))?,
-        untrusted: table.optional("trust", |node| node.choice(&[("trusted", false), ("untrusted", true)]))?,
+        untrusted: table.optional("trust", settings::is_untrusted)?,
         rate: table.optional("rate", rates::of_tool)?,
         wait: table.optional("job", job)?,
     })

@@ -81,7 +81,7 @@ pub(crate) fn read(node: Node<'_>, agents: &Section<'_>, definitions: &Definitio
         _ => template(table.required("input")?, &mut sees(variables))?,
     };
     let rule = |key| table.optional(key, |node| expression(node, &mut sees(variables)));
-    let untrusted = table.optional("trust", |node| node.choice(&[("trusted", false), ("untrusted", true)]))?;
+    let untrusted = table.optional("trust", settings::is_untrusted)?;
     Ok(Trigger {
         source,
         agent,
